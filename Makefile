@@ -1,0 +1,44 @@
+# PGKERAS_POSTGRES=conda or debian picks where PostgreSQL comes from; VENV keeps two side by side.
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := $(shell find plpython/pgkeras sql migrations -not -path '*__pycache__*')
+
+.PHONY: demo test lint bench dsn down clean
+
+demo: $(VENV)/.installed
+	@$(BIN)/pgkeras demo
+
+test: $(VENV)/.installed
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	PYTHONPATH=plpython $(BIN)/lint-imports
+
+bench: $(VENV)/.installed $(VENV)/.bench
+	$(BIN)/python -m bench $(CASE) $(ARGS)
+
+dsn: $(VENV)/.installed
+	@$(BIN)/pgkeras server start
+
+down:
+	@if [ -x $(BIN)/pgkeras ]; then $(BIN)/pgkeras server stop; fi
+
+clean: down
+	rm -rf "$$(readlink -f $(VENV))" $(VENV) build
+
+# Set-up writes to standard error alone, so that `make -s dsn` prints nothing but the string.
+$(VENV)/.created:
+	@sh scripts/create-venv.sh $(VENV) >&2
+	@touch $@
+
+$(VENV)/.installed: $(VENV)/.created pyproject.toml setup.py $(SOURCES)
+	@echo "Installing pgkeras in $(VENV)" >&2
+	@rm -rf build && umask 022 && $(BIN)/python -m pip install --quiet ".[dev]" >&2
+	@touch $@
+
+$(VENV)/.bench: $(VENV)/.created pyproject.toml
+	@umask 022 && $(BIN)/python -m pip install --quiet ".[bench]" >&2
+	@touch $@

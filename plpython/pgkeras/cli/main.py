@@ -1,0 +1,91 @@
+"""Parses the command line."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from pgkeras import __version__
+from pgkeras.cli.doctor import doctor
+from pgkeras.cli.install import install
+from pgkeras.cli.postgres import Postgres
+from pgkeras.cli.server import PrivateServer
+from pgkeras.errors import PgKerasError
+
+
+def main() -> int:
+    arguments = _parser().parse_args()
+    try:
+        return int(arguments.run(arguments))
+    except PgKerasError as error:
+        print(
+            *filter(None, (f"pgkeras: {error}", error.detail, error.hint)),
+            sep="\n",
+            file=sys.stderr,
+        )
+        return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pgkeras", description="Deep learning in PostgreSQL.")
+    parser.add_argument("--version", action="version", version=f"pgkeras {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    target = argparse.ArgumentParser(add_help=False)
+    target.add_argument("--pg-config", help="the server's pg_config (default: the one on PATH)")
+    target.add_argument(
+        "--shim-folder",
+        type=Path,
+        help="a folder on the server's PYTHONPATH (default: its Python's site-packages)",
+    )
+
+    command = commands.add_parser("install", parents=[target], help="add pgkeras to a server")
+    command.set_defaults(run=_install)
+    command = commands.add_parser("doctor", parents=[target], help="check an installation")
+    command.add_argument("--dsn", default="", help="a connection string (default: PG* variables)")
+    command.add_argument("--private", action="store_true", help="check the private server")
+    command.set_defaults(run=_doctor)
+    command = commands.add_parser("server", help="start or stop a private server")
+    command.add_argument("action", choices=["start", "stop"], help="start prints how to connect")
+    command.set_defaults(run=_server)
+    command = commands.add_parser("demo", help="train a model on the private server")
+    command.set_defaults(run=_demo)
+    return parser
+
+
+def _install(arguments: argparse.Namespace) -> int:
+    postgres = Postgres(arguments.pg_config or "pg_config")
+    print(f"Installing for {postgres.version}")
+    for path in install(postgres, arguments.shim_folder):
+        print(f"  {path}")
+    print("Now, as a superuser in each database:")
+    print("  CREATE SCHEMA madlib;\n  CREATE EXTENSION pgkeras_madlib SCHEMA madlib CASCADE;")
+    return 0
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    if not arguments.private:
+        postgres = Postgres(arguments.pg_config or "pg_config")
+        return 0 if doctor(postgres, arguments.dsn, arguments.shim_folder) else 1
+    server = PrivateServer()
+    if not server.is_running():
+        raise PgKerasError("the private server is not running", "Run `pgkeras server start`.")
+    return 0 if doctor(server.postgres, server.dsn(), server.shim_folder) else 1
+
+
+def _server(arguments: argparse.Namespace) -> int:
+    server = PrivateServer()
+    if arguments.action == "start":
+        server.start()
+        print(server.dsn())
+    else:
+        server.stop()
+    return 0
+
+
+def _demo(_: argparse.Namespace) -> int:
+    from pgkeras.cli.demo import demo  # scikit-learn takes a second to import
+
+    server = PrivateServer()
+    server.start()
+    demo(server.dsn())
+    return 0

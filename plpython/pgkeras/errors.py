@@ -1,0 +1,51 @@
+"""The one error type that users see, wherever it was raised."""
+
+from enum import StrEnum
+
+
+class SqlState(StrEnum):
+    NOT_SUPPORTED = "0A000"
+    BAD_DATA = "22000"
+    NULL_VALUE = "22004"
+    BAD_PARAMETER = "22023"
+    ENGINE_FAILURE = "38000"
+    NO_PRIVILEGE = "42501"
+    BAD_NAME = "42602"
+    NAME_TOO_LONG = "42622"
+    DUPLICATE_COLUMN = "42701"
+    NO_COLUMN = "42703"
+    NO_OBJECT = "42704"
+    WRONG_TYPE = "42804"
+    NO_TABLE = "42P01"
+    DUPLICATE_TABLE = "42P07"
+    DISK_FULL = "53100"
+    OUT_OF_MEMORY = "53200"
+    OVER_LIMIT = "54000"
+    NOT_READY = "55000"
+    IO_ERROR = "58030"
+
+
+class PgKerasError(Exception):
+    """A short lower-case fact, with advice (`hint`) and further facts (`detail`) as sentences."""
+
+    def __init__(
+        self,
+        message: str,
+        hint: str,
+        sqlstate: str = SqlState.BAD_PARAMETER,
+        detail: str | None = None,
+    ) -> None:
+        super().__init__(message, hint, sqlstate, detail)  # pickle rebuilds it from these
+        self.message = message
+        self.hint = hint
+        self.sqlstate = sqlstate
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def excerpt(value: object, limit: int = 120) -> str:
+    """Shortens a user's value for a message."""
+    text = str(value).replace("\0", "")
+    return text if len(text) <= limit else text[: limit - 3] + "..."
