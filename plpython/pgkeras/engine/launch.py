@@ -1,0 +1,80 @@
+"""Finds the server's engine, and starts it if there is none."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pgkeras
+from pgkeras.errors import PgKerasError, SqlState
+
+_START_SECONDS = 30
+_INHERITED = ("PATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "OPENBLAS_CORETYPE")
+# Backends that loaded an earlier installation keep their engine; new ones get a new one.
+_NAME = f"{pgkeras.__version__}-{Path(pgkeras.__file__).stat().st_mtime_ns:x}"
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where and how an engine runs."""
+
+    folder: Path  # may be relative, since a socket's path must be short
+    python: str
+    import_paths: tuple[str, ...]
+    server_pid: int  # the engine ends with this process
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "engine.log"
+
+
+def connect(site: Site, check_cancel: Callable[[], None]) -> socket.socket:
+    deadline = time.monotonic() + _START_SECONDS
+    while (connection := _try_to_connect(site)) is None:
+        if time.monotonic() > deadline:
+            raise engine_failure(site, "could not reach the engine")
+        check_cancel()
+        _start(site)
+    return connection
+
+
+def engine_failure(site: Site, message: str, hint: str = "") -> PgKerasError:
+    return PgKerasError(
+        message,
+        hint or "Run SELECT * FROM keras.check_install().",
+        SqlState.ENGINE_FAILURE,
+        f"The engine's log is {site.log} in the data directory.",
+    )
+
+
+def _try_to_connect(site: Site) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(str(site.folder / f"{_NAME}.socket"))
+    except (FileNotFoundError, ConnectionRefusedError):
+        connection.close()
+        return None
+    return connection
+
+
+def _start(site: Site) -> None:
+    """Returns once an engine listens, or at once if another is starting or stopping."""
+    site.folder.mkdir(mode=0o700, exist_ok=True)
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment["PYTHONPATH"] = os.pathsep.join(site.import_paths)
+    command = [site.python, "-sP", "-m", "pgkeras.engine.daemon", _NAME, str(site.server_pid)]
+    with site.log.open("ab") as log:
+        launcher = subprocess.run(
+            command,
+            cwd=site.folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # a cancel signals the backend's whole process group
+        )
+    if launcher.returncode > 0:
+        raise engine_failure(site, "could not start the engine")

@@ -1,0 +1,18 @@
+"""What travels between a backend and a worker.
+
+Messages are pickled by `multiprocessing.connection`. Both ends are our code under the server's
+account, and no user's bytes are ever unpickled. Rows travel as file descriptors.
+
+A worker greets, then answers each `(method, arguments)` with any number of `Progress` messages and
+one result or `PgKerasError`.
+"""
+
+from dataclasses import dataclass
+
+GREETING = "ready"
+FINISH = "finish"
+
+
+@dataclass(frozen=True)
+class Progress:
+    text: str

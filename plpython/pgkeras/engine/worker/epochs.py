@@ -1,0 +1,65 @@
+"""Cuts rows into batches, epoch after epoch, and feeds them to the loop."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from pgkeras.engine.worker.loop import TrainingLoop
+from pgkeras.engine.worker.rows import Rows
+from pgkeras.model.specs import Batching
+
+_SECONDS_BETWEEN_REPORTS = 10
+_SECONDS_PER_CALL = 1
+
+
+class Epochs:
+    def __init__(
+        self,
+        loop: TrainingLoop,
+        batching: Batching,
+        total_steps: int,
+        seed: int,
+        report: Callable[[str], None],
+    ) -> None:
+        self._loop = loop
+        self._batching = batching
+        self._xla = loop.suits_xla(total_steps)
+        self._random = np.random.default_rng(seed)
+        self._report = report
+        self._steps_per_call = 16
+        self._next_step = 0  # unshuffled epochs of `steps_per_epoch` go on where the last one ended
+
+    def run(self, rows: Rows, epochs: int) -> None:
+        last_report = time.monotonic()
+        for epoch in range(1, epochs + 1):
+            for step, steps in self._epoch(rows):
+                if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
+                    self._report(f"epoch {epoch} of {epochs}: batch {step} of {steps}")
+                    last_report = time.monotonic()
+
+    def _epoch(self, rows: Rows) -> Iterator[tuple[int, int]]:
+        """Trains, and yields its place after each call of the loop."""
+        size, shuffle = self._batching.batch_size, self._batching.shuffle
+        order = np.arange(rows.count, dtype=np.int32)
+        if shuffle is True:
+            self._random.shuffle(order)
+        whole, steps = rows.count // size, -(-rows.count // size)
+        grid = order[: whole * size].reshape(whole, size)
+        batches = tf.constant(self._random.permutation(grid) if shuffle == "batch" else grid)
+
+        step = 0 if shuffle else self._next_step
+        end = min(steps, step + self._batching.steps(rows.count))
+        self._next_step = end % steps
+        while step < min(end, whole):
+            stop = min(end, whole, step + self._steps_per_call)
+            began = time.monotonic()
+            self._loop.run(rows, batches, step, stop, self._xla)
+            if stop - step == self._steps_per_call and time.monotonic() - began < _SECONDS_PER_CALL:
+                self._steps_per_call *= 4
+            step = stop
+            yield step, steps
+        if end > whole:  # XLA would compile again for this one short batch
+            self._loop.run(rows, tf.constant(order[None, whole * size :]), 0, 1, xla=False)
+            yield steps, steps

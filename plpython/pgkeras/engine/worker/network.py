@@ -1,0 +1,146 @@
+"""A built Keras model, with its weights as one flat run of float32 values."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from pgkeras.errors import PgKerasError, SqlState
+from pgkeras.model import keras2
+from pgkeras.model.specs import Architecture, Floats, Signature
+
+MAX_WEIGHTS = 250_000_000  # one bytea value holds them
+MAX_VALUES_PER_EXAMPLE = 1_000_000_000
+_VALUES_PER_PASS = 4_000_000  # of the activations, when nothing is trained
+_MAX_ROWS_PER_PASS = 8192
+
+
+def _keras2_hard_sigmoid(x: Any) -> Any:
+    return keras.ops.clip(0.2 * x + 0.5, 0.0, 1.0)
+
+
+keras.saving.get_custom_objects()[keras2.HARD_SIGMOID] = _keras2_hard_sigmoid
+
+
+class Network:
+    def __init__(self, architecture: Architecture, seed: int) -> None:
+        self._architecture = architecture
+        with keras.StatelessScope(initialize_variables=False):  # allocates nothing
+            self._values_per_example = _measure(self._build(seed))
+        self.model = self._build(seed)
+        self.weights = _ordered_weights(self.model, json.loads(architecture.config))
+        self.layers = list(self.model._flatten_layers())
+        self._predict = tf.function(self.forward, autograph=False, reduce_retracing=True)
+
+    @property
+    def signature(self) -> Signature:
+        return Signature(
+            tuple(tuple(tensor.shape[1:]) for tensor in self.model.inputs),
+            tuple(tuple(tensor.shape[1:]) for tensor in self.model.outputs),
+            count_values(self.weights),
+        )
+
+    @property
+    def is_reusable(self) -> bool:
+        """Normalization copies its weights into compiled code as constants."""
+        return not any(isinstance(layer, keras.layers.Normalization) for layer in self.layers)
+
+    def reset(self, seed: int) -> None:
+        """Gives every variable, random state included, the value that a new model would have."""
+        for ours, new in zip(self.model.variables, self._build(seed).variables, strict=True):
+            ours.assign(new.value)
+
+    def set_weights(self, data: bytes) -> None:
+        assign_flat(self.weights, data)
+        for layer in self.layers:
+            if isinstance(layer, keras.layers.Normalization):
+                layer.finalize_state()
+
+    def forward(self, inputs: Sequence[Any], training: bool = False) -> list[Any]:
+        cast = [tf.cast(x, end.dtype) for x, end in zip(inputs, self.model.inputs, strict=True)]
+        outputs = self.model(cast if self._takes_list else cast[0], training=training)
+        return list(keras.tree.flatten(outputs))
+
+    def passes(self, inputs: Sequence[Any]) -> Iterator[tuple[int, int]]:
+        """Row ranges that are large enough to be quick, and small enough to stay in cache."""
+        values = self._values_per_example + sum(math.prod(x.shape[1:]) for x in inputs)
+        rows, size = inputs[0].shape[0], min(_MAX_ROWS_PER_PASS, _VALUES_PER_PASS // values + 1)
+        return ((start, min(start + size, rows)) for start in range(0, rows, size))
+
+    def predict(self, inputs: Sequence[Floats]) -> list[Floats]:
+        parts = [
+            self._predict([tf.constant(x[start:stop]) for x in inputs])
+            for start, stop in self.passes(inputs)
+        ]
+        return [np.concatenate(output).astype(np.float32) for output in zip(*parts, strict=True)]
+
+    @property
+    def _takes_list(self) -> bool:
+        return not isinstance(self.model, keras.Sequential)
+
+    def _build(self, seed: int) -> Any:
+        keras.backend.clear_session(free_memory=False)  # so that generated names repeat
+        keras.utils.set_random_seed(seed)
+        config = json.loads(self._architecture.config)
+        model = keras.saving.deserialize_keras_object(config, safe_mode=True)
+        if isinstance(model, keras.Sequential):
+            model.build(model._layers[0].batch_shape)
+        return model
+
+
+def count_values(variables: Sequence[Any]) -> int:
+    return sum(math.prod(variable.shape) for variable in variables)
+
+
+def flatten(variables: Sequence[Any]) -> bytes:
+    return b"".join(np.asarray(variable.numpy(), "<f4").tobytes() for variable in variables)
+
+
+def assign_flat(variables: Sequence[Any], data: bytes | memoryview) -> None:
+    values, start = np.frombuffer(data, "<f4"), 0
+    for variable in variables:
+        stop = start + math.prod(variable.shape)
+        variable.assign(tf.cast(values[start:stop].reshape(variable.shape), variable.dtype))
+        start = stop
+
+
+def _ordered_weights(model: Any, config: dict[str, Any]) -> list[Any]:
+    """Layer by layer as the JSON lists them, which need not be the order that Keras derives."""
+    entries = [entry for entry in config["config"]["layers"] if entry["class_name"] != "InputLayer"]
+    if isinstance(model, keras.Sequential):
+        pairs = list(zip(model.layers, entries, strict=True))
+    else:
+        by_name = {layer.name: layer for layer in model.layers}
+        pairs = [(by_name[entry["name"]], entry) for entry in entries if entry["name"] in by_name]
+    return [
+        weight
+        for layer, entry in pairs
+        for weight in (
+            _ordered_weights(layer, entry) if isinstance(layer, keras.Model) else layer.weights
+        )
+    ]
+
+
+def _measure(model: Any) -> int:
+    """Refuses a model that is too large, and counts the activations of one example."""
+    values = sum(
+        math.prod(size or 1 for size in tensor.shape[1:])
+        for layer in model._flatten_layers()
+        for node in layer._inbound_nodes[:1]
+        for tensor in node.output_tensors
+    )
+    for count, limit, what in (
+        (count_values(model.weights), MAX_WEIGHTS, "weights"),
+        (values, MAX_VALUES_PER_EXAMPLE, "activations for each example"),
+    ):
+        if count > limit:
+            raise PgKerasError(
+                f"the model has {count} {what}, and the limit is {limit}",
+                "Use a smaller model.",
+                SqlState.OVER_LIMIT,
+            )
+    return values

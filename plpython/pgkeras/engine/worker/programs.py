@@ -1,0 +1,47 @@
+"""Keeps the compiled code of recent models. Their state is reset before each use."""
+
+from collections import OrderedDict
+from functools import lru_cache
+
+from pgkeras.engine.worker.judge import Judge
+from pgkeras.engine.worker.loop import TrainingLoop
+from pgkeras.engine.worker.network import Network
+from pgkeras.model.specs import Architecture, Layout, Objective, Training
+
+_KEPT = 4
+
+
+class Program:
+    """A network and what has been compiled for it."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.judge = lru_cache(_KEPT)(self._make_judge)
+        self._loop = lru_cache(_KEPT)(self._make_loop)
+
+    def fresh_loop(self, training: Training) -> TrainingLoop:
+        loop = self._loop(training)
+        loop.optimizer.reset()
+        return loop
+
+    def _make_judge(self, objective: Objective, layout: Layout) -> Judge:
+        return Judge(self.network, objective, layout)
+
+    def _make_loop(self, training: Training) -> TrainingLoop:
+        return TrainingLoop(self.network, self.judge(training.objective, training.layout), training)
+
+
+_recent: OrderedDict[tuple[Architecture, str], Program] = OrderedDict()
+
+
+def fresh_program(architecture: Architecture, seed: int, device: str) -> Program:
+    key = (architecture, device)
+    if program := _recent.pop(key, None):
+        program.network.reset(seed)
+    else:
+        program = Program(Network(architecture, seed))
+    if program.network.is_reusable:
+        _recent[key] = program
+    if len(_recent) > _KEPT:
+        _recent.popitem(last=False)
+    return program

@@ -1,0 +1,71 @@
+"""A worker's life: one job after another, until it has grown too large."""
+
+import os
+import re
+import socket
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import tensorflow as tf
+
+from pgkeras.engine.protocol import FINISH, GREETING
+from pgkeras.engine.worker.job import Job
+from pgkeras.errors import PgKerasError, SqlState, excerpt
+
+# TensorFlow never frees compiled code, so a worker that has seen many models is replaced.
+_MAX_IDLE_BYTES = 2 << 30
+
+
+def serve(control: socket.socket) -> None:
+    control.send(b"r")
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        with Connection(descriptors[0]) as connection:
+            try:
+                _run_job(connection)
+            except (EOFError, OSError):
+                break  # the backend is gone, and the supervisor is about to kill us
+            if _resident_bytes() > _MAX_IDLE_BYTES:
+                break
+            control.send(b"r")
+            with suppress(OSError):
+                connection.send(None)
+    os._exit(0)
+
+
+def _run_job(connection: Connection) -> None:
+    job = Job(connection)
+    connection.send(GREETING)
+    while True:
+        method, arguments = connection.recv()
+        if method == FINISH:
+            return
+        try:
+            with tf.device(job.device):
+                answer = getattr(job, method)(*arguments)
+        except PgKerasError as error:
+            answer = error
+        except Exception as error:
+            traceback.print_exc()
+            answer = _explain(error, method)
+        connection.send(answer)
+
+
+def _explain(error: Exception, method: str) -> PgKerasError:
+    if isinstance(error, MemoryError | tf.errors.ResourceExhaustedError):
+        return PgKerasError(
+            "the engine ran out of memory", "Use a smaller model or batch.", SqlState.OUT_OF_MEMORY
+        )
+    text = re.sub(r"\x1b\[\d+m", "", str(error))
+    if isinstance(error, tf.errors.OpError):  # the cause follows the place in the graph
+        text = re.sub(r"\s*\[\[.*", "", text, flags=re.DOTALL).strip().rpartition("\n")[2]
+    return PgKerasError(
+        f"Keras could not {method.replace('_', ' ')}: the model or its data is invalid",
+        "Check the architecture, the parameters and the range of the values.",
+        detail=excerpt(text.rpartition("Exception encountered: ")[2].strip(), 1000),
+    )
+
+
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

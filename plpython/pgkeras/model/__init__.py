@@ -1,0 +1,1 @@
+"""Plain values and pure logic, shared by backends and the engine."""

@@ -1,0 +1,93 @@
+"""What a door asks of the engine, and what it gets back."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float32]
+Shape: TypeAlias = tuple[int, ...]  # of one example
+FreeShape: TypeAlias = tuple[int | None, ...]  # None takes any size
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A Keras 3 model config, as JSON, that has passed the allow-list."""
+
+    config: str
+    output_names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a built model takes, gives and holds."""
+
+    inputs: tuple[FreeShape, ...]
+    outputs: tuple[FreeShape, ...]
+    weight_count: int
+
+    @property
+    def output_widths(self) -> list[int]:
+        """The last dimension of each output: its number of classes, or 0 if that is free."""
+        return [(shape or (1,))[-1] or 0 for shape in self.outputs]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Losses, one per output, and metrics for every output, by their Keras class names."""
+
+    losses: tuple[str, ...]
+    loss_weights: tuple[float, ...]
+    metrics: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: str
+    arguments: tuple[tuple[str, float | bool], ...] = ()
+    decay: float = 0.0  # the learning rate at step t is divided by 1 + decay * t
+
+
+@dataclass(frozen=True)
+class Batching:
+    batch_size: int = 32
+    shuffle: bool | Literal["batch"] = True
+    steps_per_epoch: int | None = None
+
+    def steps(self, rows: int) -> int:
+        """In one epoch."""
+        batches = -(-rows // self.batch_size)
+        return min(batches, self.steps_per_epoch or batches)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shapes of a dataset's columns."""
+
+    inputs: tuple[Shape, ...]
+    targets: tuple[Shape, ...]
+
+
+@dataclass(frozen=True)
+class Training:
+    objective: Objective
+    optimizer: Optimizer
+    layout: Layout
+    class_weights: tuple[tuple[int, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Scores:
+    loss: float
+    metrics: tuple[float, ...]  # every metric of the first output, then of the second, and so on
+
+
+def shape_fits(actual: Shape, expected: FreeShape) -> bool:
+    return len(actual) == len(expected) and all(
+        wanted in (None, size) for size, wanted in zip(actual, expected, strict=True)
+    )
+
+
+def show_shape(shape: FreeShape) -> str:
+    return f"[{', '.join('any' if size is None else str(size) for size in shape)}]"
