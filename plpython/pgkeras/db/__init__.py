@@ -1,0 +1,1 @@
+"""All access to the server, from inside a backend and as the caller."""

@@ -1,0 +1,82 @@
+"""Where SQL calls Python: checks the caller's right, and turns errors into the server's."""
+
+import errno
+from collections.abc import Callable
+from functools import wraps
+from typing import Literal, ParamSpec, TypeVar
+
+import plpy
+
+from pgkeras import __version__
+from pgkeras.db import spi
+from pgkeras.errors import PgKerasError, SqlState
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Right = Literal["train", "predict"]
+
+
+def sql_function(needs: Right | None) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        # PL/Python starts a message with the exception's class name, so that is the function's.
+        error_class = type(function.__name__, (plpy.Error,), {"__module__": "builtins"})
+
+        @wraps(function)
+        def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+            try:
+                if needs:
+                    _admit(needs)
+                return function(*arguments, **keywords)
+            except (PgKerasError, plpy.SPIError, OSError, MemoryError) as error:
+                problem = _as_ours(error)
+            raised = error_class(problem.message)
+            raised.sqlstate, raised.detail = str(problem.sqlstate), problem.detail
+            raised.hint = problem.hint or None
+            raise raised
+
+        return call
+
+    return decorate
+
+
+def require_superuser(action: str) -> None:
+    if spi.scalar("SELECT pg_catalog.current_setting('is_superuser')") != "on":
+        raise PgKerasError(
+            f"only a superuser may {action}", "Ask an administrator.", SqlState.NO_PRIVILEGE
+        )
+
+
+def require_current_version(installed: str) -> None:
+    if installed != __version__:
+        raise PgKerasError(
+            f"the extension has version {installed}, but its Python package has {__version__}",
+            "Run `pgkeras install` and ALTER EXTENSION pgkeras UPDATE, then reconnect.",
+            SqlState.NOT_READY,
+        )
+
+
+def _admit(right: Right) -> None:
+    caller = spi.query("SELECT * FROM keras._caller($1)", (right, "text"))[0]
+    require_current_version(caller["version"])
+    if not caller["allowed"]:
+        raise PgKerasError(
+            f'role "{caller["name"]}" may not {right}',
+            f"A superuser can run SELECT keras.grant_access({spi.literal(caller['name'])}, "
+            f"'{right}').",
+            SqlState.NO_PRIVILEGE,
+        )
+
+
+def _as_ours(error: Exception) -> PgKerasError:
+    if isinstance(error, PgKerasError):
+        return error
+    if isinstance(error, MemoryError):
+        return PgKerasError("out of memory", "Use smaller buffers.", SqlState.OUT_OF_MEMORY)
+    if isinstance(error, OSError):
+        return PgKerasError(
+            f"could not use the engine's files: {error.strerror or error}",
+            "Check the free space and the permissions of the data directory.",
+            SqlState.DISK_FULL if error.errno == errno.ENOSPC else SqlState.IO_ERROR,
+        )
+    _, detail, hint, *_ = getattr(error, "spidata", (None, None, None))
+    return PgKerasError(str(error), hint or "", getattr(error, "sqlstate", None) or "XX000", detail)

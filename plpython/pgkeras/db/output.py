@@ -1,0 +1,115 @@
+"""New tables, and writing rows to them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgkeras.db import spi
+from pgkeras.db.names import MAX_NAME_BYTES, TableName
+from pgkeras.db.tables import Table, find_table
+from pgkeras.errors import PgKerasError, SqlState
+
+_ARRAY_TYPES = {"int16": "int2", "int32": "int4", "float32": "float4", "float64": "float8"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column and what goes into it. The value is sent as the built-in type `sent_as`."""
+
+    name: str
+    sent_as: str
+    value: Any = None
+    cast_to: str | None = None  # the column's type, where that is another
+
+    @property
+    def type(self) -> str:
+        return self.cast_to or f"pg_catalog.{self.sent_as}"
+
+
+def claim(name: TableName) -> TableName:
+    """Checks, before any long work, that the table is new and that the caller can create it."""
+    if len(name.name.encode()) > MAX_NAME_BYTES:
+        raise PgKerasError(
+            f"output table name '{name.typed}' is longer than {MAX_NAME_BYTES} bytes",
+            "Use a shorter name, which leaves room for a suffix such as _summary.",
+            SqlState.NAME_TOO_LONG,
+        )
+    name = replace(name, schema=name.schema or spi.scalar("SELECT pg_catalog.current_schema()"))
+    if find_table(name):
+        raise PgKerasError(
+            f"output table '{name.typed}' already exists",
+            "Drop it, or choose another name.",
+            SqlState.DUPLICATE_TABLE,
+        )
+    hint = "Use a schema where the caller may create tables, in a transaction that may write."
+    with spi.explained(f"cannot create output table '{name.typed}'", hint), spi.rehearsal():
+        create(name, [])
+    return name
+
+
+def require_distinct(columns: Sequence[str], hint: str) -> None:
+    for column, count in Counter(columns).items():
+        if count > 1:
+            raise PgKerasError(
+                f'the output would have two columns named "{column}"',
+                hint,
+                SqlState.DUPLICATE_COLUMN,
+            )
+
+
+def create(name: TableName, fields: Sequence[Field]) -> None:
+    columns = ", ".join(f"{spi.quote(field.name)} {field.type}" for field in fields)
+    spi.query(f"CREATE TABLE {name.sql} ({columns})")
+
+
+def insert_row(name: TableName, fields: Sequence[Field]) -> None:
+    values = [f"${at}::{field.type}" for at, field in enumerate(fields, 1)]
+    _insert(name, fields, values, [(field.value, field.sent_as) for field in fields])
+
+
+def insert_columns(name: TableName, fields: Sequence[Field]) -> None:
+    """Each field's value is a whole column: a NumPy array, or a list."""
+    values, parameters = [], list[spi.Parameter]()
+    for at, field in enumerate(fields, 1):
+        if isinstance(field.value, np.ndarray):
+            array, parameter = _packed_array(field.value, at)
+        else:
+            array, parameter = f"${at}", (field.value, f"{field.sent_as}[]")
+        values.append(f"pg_catalog.unnest({array})::{field.type}")
+        parameters.append(parameter)
+    _insert(name, fields, values, parameters)
+
+
+def create_with_row(name: TableName, fields: Sequence[Field]) -> None:
+    create(name, fields)
+    insert_row(name, fields)
+
+
+def replace_with_row(table: Table, fields: Sequence[Field]) -> None:
+    """Keeps the table itself where its columns allow, and so its grants and its views."""
+    wanted = ", ".join(f"NULL::{field.type} AS {spi.quote(field.name)}" for field in fields)
+    columns = [(name, oid) for name, oid, _ in spi.result_columns(f"SELECT {wanted}")]
+    present = list(table.columns.items())
+    hint = "Copy it and its summary to tables of your own, and go on with those."
+    with spi.explained(f"cannot replace table {table}", hint):
+        if present == columns:
+            spi.query(f"DELETE FROM {table.sql}")
+        else:
+            spi.query(f"DROP TABLE {table.sql}")
+            create(table.name, fields)
+        insert_row(table.name, fields)
+
+
+def _packed_array(values: NDArray[Any], at: int) -> tuple[str, spi.Parameter]:
+    return f"keras._{_ARRAY_TYPES[values.dtype.name]}_array(${at})", (values.tobytes(), "bytea")
+
+
+def _insert(
+    name: TableName, fields: Sequence[Field], values: list[str], parameters: list[spi.Parameter]
+) -> None:
+    columns = ", ".join(spi.quote(field.name) for field in fields)
+    spi.query(f"INSERT INTO {name.sql} ({columns}) SELECT {', '.join(values)}", *parameters)

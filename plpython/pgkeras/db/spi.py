@@ -1,0 +1,105 @@
+"""Queries and messages. Values travel as parameters, and names through `quote`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, TypeAlias
+
+import plpy
+
+from pgkeras.errors import PgKerasError
+
+Row: TypeAlias = dict[str, Any]
+Parameter: TypeAlias = tuple[object, str]  # a value, and the name of a type in pg_catalog
+
+CHUNK_BYTES = 4 << 20  # rows move in pieces that stay in the processor's cache
+_OVERHEAD_PER_VALUE = 100
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return str(plpy.quote_literal(text))
+
+
+def query(sql: str, *parameters: Parameter) -> Sequence[Row]:
+    plan = plpy.prepare(sql, [f"pg_catalog.{kind}" for _, kind in parameters])
+    rows: Sequence[Row] = plan.execute([value for value, _ in parameters])
+    return rows
+
+
+def scalar(sql: str, *parameters: Parameter) -> Any:
+    return next(iter(query(sql, *parameters)[0].values()))
+
+
+def result_columns(sql: str) -> list[tuple[str, int, int]]:
+    """The name, type and type modifier of each column of a query, which is not run."""
+    result = plpy.execute(f"{sql} LIMIT 0")
+    return list(zip(result.colnames(), result.coltypes(), result.coltypmods(), strict=True))
+
+
+def stream(sql: str, extra_row_bytes: int = 0) -> Iterator[Sequence[Row]]:
+    """A query's rows in chunks of about `CHUNK_BYTES`, judged by the first row."""
+    cursor = plpy.cursor(sql)
+    if chunk := list(cursor.fetch(1)):
+        row_bytes = extra_row_bytes + sum(
+            _OVERHEAD_PER_VALUE + (len(value) if isinstance(value, bytes | str) else 0)
+            for value in chunk[0].values()
+        )
+        size = max(1, CHUNK_BYTES // row_bytes)
+        if size > 1:
+            chunk += cursor.fetch(size - 1)
+        while chunk:
+            yield chunk
+            chunk = cursor.fetch(size)[:]
+    cursor.close()
+
+
+def check_cancel() -> None:
+    """PL/Python hears of a cancel only when it calls the server."""
+    _trivial_plan().execute()
+
+
+@cache
+def _trivial_plan() -> Any:
+    return plpy.prepare("SELECT")
+
+
+def random_seed() -> int:
+    """Comes from SQL's random(), so that setseed() repeats it."""
+    return int(scalar("SELECT pg_catalog.random()") * 2**31)
+
+
+def info(message: str) -> None:
+    plpy.info(message)
+
+
+def warning(message: str, hint: str) -> None:
+    plpy.warning(message, hint=hint)
+
+
+@contextmanager
+def explained(message: str, hint: str) -> Iterator[None]:
+    """Says which argument caused a query to be refused, and keeps the server's reason."""
+    try:
+        yield
+    except plpy.SPIError as error:
+        state = getattr(error, "sqlstate", None) or ""
+        if state[:2] not in ("0A", "22", "25", "2B", "3F", "42"):
+            raise  # a cancel, a deadlock or the like
+        reason = str(error)
+        raise PgKerasError(message, hint, state, f"{reason[:1].upper()}{reason[1:]}.") from None
+
+
+class _Undo(Exception):
+    pass
+
+
+@contextmanager
+def rehearsal() -> Iterator[None]:
+    """Rolls its statements back: the exact way to learn, before long work, if they would fail."""
+    with suppress(_Undo), plpy.subtransaction():
+        yield
+        raise _Undo

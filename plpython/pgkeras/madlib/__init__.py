@@ -1,0 +1,1 @@
+"""Apache MADlib's deep-learning functions: tables in, tables out."""

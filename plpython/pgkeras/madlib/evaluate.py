@@ -1,0 +1,40 @@
+"""madlib_keras_evaluate: a stored model's loss and metrics over a packed table."""
+
+from pgkeras.db import engine, output
+from pgkeras.db.boundary import sql_function
+from pgkeras.db.names import output_name
+from pgkeras.db.output import Field
+from pgkeras.madlib.figures import Figures
+from pgkeras.madlib.packed import PackedTable
+from pgkeras.madlib.params import parse_compile_params
+from pgkeras.madlib.stored import TrainedModel
+
+
+@sql_function(needs="predict")
+def madlib_keras_evaluate(
+    model_table: str | None,
+    test_table: str | None,
+    output_table: str | None,
+    use_gpus: bool | None,
+    mst_key: int | None,
+) -> None:
+    model = TrainedModel(model_table, mst_key)
+    data = PackedTable(test_table, "test_table")
+    name = output.claim(output_name(output_table, "output_table"))
+    params = parse_compile_params(model.compile_params)
+    objective = params.objective(model.stored.architecture.output_names)
+    with engine.start_job() as job:
+        data.require_fit(model.stored.load(job, use_gpus), objective)
+        model.encoding.warn_if_unlike(data.encoding)
+        scores = job.evaluate(data.send(job, objective))
+
+    figures = Figures(params, model.encoding)
+    fields = [
+        Field("loss", "float8", scores.loss),
+        Field("metric", "float8", figures.first(scores)),
+        Field("metrics_type", "text[]", figures.metrics_type),
+        Field("loss_type", "text", params.loss_type),
+    ]
+    if figures.needs_column:
+        fields.append(Field("all_metrics", "jsonb", figures.as_json(scores)))
+    output.create_with_row(name, fields)

@@ -1,0 +1,49 @@
+CREATE FUNCTION keras._relation(relation oid) RETURNS TABLE (id oid, schema text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT relation, (pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names[1]
+    WHERE relation IS NOT NULL;
+END;
+
+CREATE FUNCTION keras._columns(relation oid) RETURNS TABLE (name text, type oid)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT attname::text, atttypid FROM pg_attribute
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum;
+END;
+
+CREATE FUNCTION keras._base_type(type oid) RETURNS oid LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE chain(id, base) AS (
+        SELECT t.oid, t.typbasetype FROM pg_type t WHERE t.oid = type
+        UNION ALL
+        SELECT t.oid, t.typbasetype FROM chain JOIN pg_type t ON t.oid = chain.base)
+    SELECT id FROM chain WHERE base = 0;
+END;
+
+-- The pinned path makes format_type() qualify every type that is not built in.
+CREATE FUNCTION keras._type(type oid, modifier integer, OUT declared text, OUT base text,
+    OUT category text, OUT element text, OUT element_category text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT format_type(type, modifier), format_type(t.oid, -1), t.typcategory::text,
+        CASE WHEN e.typname IN ('bool', 'int2', 'int4', 'int8', 'float4', 'float8', 'numeric')
+            THEN e.typname::text END,
+        coalesce(e.typcategory::text, '')
+    FROM pg_type t
+    LEFT JOIN pg_type e ON t.typcategory = 'A' AND e.oid = keras._base_type(t.typelem)
+    WHERE t.oid = keras._base_type(type);
+END;
+
+-- SQL by which a user can find a row again: the primary key, a column named id, or the ctid.
+CREATE FUNCTION keras._row_key(relation oid) RETURNS text LANGUAGE sql STABLE
+RETURN coalesce(
+    (SELECT CASE WHEN count(*) = 1 THEN min(quote_ident(a.attname))
+        ELSE '(' || string_agg(quote_ident(a.attname), ', ' ORDER BY a.attnum) || ')' END
+     FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
+     WHERE k.conrelid = relation AND k.contype = 'p'
+     HAVING bool_and(has_column_privilege(relation, a.attnum, 'SELECT'))),
+    (SELECT a.attname::text FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid
+     WHERE c.oid = relation AND (a.attname = 'id' OR a.attname = 'ctid' AND c.relkind IN ('r', 'm'))
+        AND has_column_privilege(relation, a.attnum, 'SELECT')
+     ORDER BY a.attnum DESC LIMIT 1));

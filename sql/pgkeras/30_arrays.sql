@@ -1,0 +1,46 @@
+-- byteasend returns a detoasted copy of any variable-length value. On an array, that is its bytes
+-- as they lie in memory, seven times sooner than array_send converts the elements.
+CREATE FUNCTION keras._array_bytes(anyarray) RETURNS bytea
+LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'byteasend';
+
+-- The way back trusts its input, so only the functions below, which write the header, can call it.
+CREATE FUNCTION keras_private.bytes_as_array(bytea, anyarray) RETURNS anyarray
+LANGUAGE internal IMMUTABLE PARALLEL SAFE AS 'byteasend';
+REVOKE ALL ON FUNCTION keras_private.bytes_as_array FROM PUBLIC;
+
+CREATE FUNCTION keras_private.with_array_header(data bytea, element regtype, width integer)
+RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    size constant integer := octet_length(data);
+    most constant integer := 134217727;  -- elements in any array
+    -- Rank, no NULL bitmap, element type, length, lower bound.
+    header integer[] := ARRAY[1, 0, element::integer, size / width, 1];
+BEGIN
+    IF size % width <> 0 OR size / width > most THEN
+        RAISE 'cannot read % bytes as an array of %', size, element
+            USING ERRCODE = '22023', HINT = format('Give up to %s values of %s bytes.', most, width);
+    END IF;
+    IF size = 0 THEN
+        header := ARRAY[0, 0, element::integer];
+    END IF;
+    RETURN substr(keras._array_bytes(header), 21) || data;
+END $$;
+
+-- keras._float4_array(bytea) and its like. Every bit pattern is a valid value of these types.
+DO $$
+DECLARE
+    element record;
+BEGIN
+    FOR element IN SELECT typname, typlen FROM pg_catalog.pg_type
+        WHERE oid IN ('int2'::regtype, 'int4'::regtype, 'float4'::regtype, 'float8'::regtype)
+    LOOP
+        EXECUTE format($f$
+            CREATE FUNCTION keras._%1$s_array(data bytea) RETURNS %1$s[]
+            LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+            SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+            RETURN keras_private.bytes_as_array(
+                keras_private.with_array_header(data, %1$L::regtype, %2$s), NULL::%1$s[])
+            $f$, element.typname, element.typlen);
+    END LOOP;
+END $$;
