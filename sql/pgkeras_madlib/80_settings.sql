@@ -1,5 +1,6 @@
 -- For the length of a working function's call: labels and ids pass through text without loss,
--- scans start at the first row so that setseed() repeats a run, and no short query is compiled.
+-- scans start at the first row so that setseed() repeats a run, no short query is compiled, and
+-- the planner makes no copies of large parameters.
 DO $$
 DECLARE
     function regprocedure;
@@ -11,6 +12,7 @@ BEGIN
         WHERE p.pronamespace = e.extnamespace AND p.prorettype = 'void'::regtype
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET extra_float_digits = 1
-            SET synchronize_seqscans = off SET jit = off', function);
+            SET synchronize_seqscans = off SET jit = off
+            SET plan_cache_mode = force_generic_plan', function);
     END LOOP;
 END $$;

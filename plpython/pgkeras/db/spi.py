@@ -12,8 +12,12 @@ from pgkeras.errors import PgKerasError
 Row: TypeAlias = dict[str, Any]
 Parameter: TypeAlias = tuple[object, str]  # a value, and the name of a type in pg_catalog
 
-CHUNK_BYTES = 4 << 20  # rows move in pieces that stay in the processor's cache
+CHUNK_BYTES = 1 << 20  # rows move in pieces that stay in the processor's cache
 _OVERHEAD_PER_VALUE = 100
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it returns
+# every chunk to the kernel, and faulting them back in takes a fifth of the time of a scan.
+bytes(16 << 20)
 
 
 def quote(name: str) -> str:

@@ -1,5 +1,6 @@
 """A backend's side of one job on one worker."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, cast
 from pgkeras.engine import launch
 from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.engine.protocol import FINISH, Progress
+from pgkeras.engine.threads import Threading
 from pgkeras.errors import PgKerasError
 from pgkeras.model.specs import (
     Architecture,
@@ -30,13 +32,17 @@ class Job:
     """Each method has a namesake in `worker.job`. The worker does one thing at a time."""
 
     def __init__(
-        self, site: launch.Site, check_cancel: Callable[[], None], report: Callable[[str], None]
+        self,
+        site: launch.Site,
+        threading: Threading,
+        check_cancel: Callable[[], None],
+        report: Callable[[str], None],
     ) -> None:
         self._site = site
         self._check_cancel = check_cancel
         self._report = report
         self._awaiting_answer = False
-        self._connection = self._greeted_connection()
+        self._connection = self._greeted_connection(threading)
 
     def __enter__(self) -> "Job":
         return self
@@ -103,11 +109,12 @@ class Job:
         if in_flight:
             yield in_flight.pop(), self._answer()
 
-    def _greeted_connection(self) -> Connection:
+    def _greeted_connection(self, threading: Threading) -> Connection:
         for _ in range(_ATTEMPTS):
             connection = Connection(launch.connect(self._site, self._check_cancel).detach())
             with ExitStack() as unless_greeted, suppress(EOFError, OSError):
                 unless_greeted.enter_context(connection)
+                os.write(connection.fileno(), threading.value)
                 self._receive(connection)
                 unless_greeted.pop_all()
                 return connection

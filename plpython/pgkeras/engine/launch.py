@@ -30,6 +30,10 @@ class Site:
     def log(self) -> Path:
         return self.folder / "engine.log"
 
+    @property
+    def address(self) -> Path:
+        return self.folder / f"{_NAME}.socket"
+
 
 def connect(site: Site, check_cancel: Callable[[], None]) -> socket.socket:
     deadline = time.monotonic() + _START_SECONDS
@@ -39,6 +43,11 @@ def connect(site: Site, check_cancel: Callable[[], None]) -> socket.socket:
         check_cancel()
         _start(site)
     return connection
+
+
+def start_if_absent(site: Site) -> None:
+    if not site.address.exists():
+        _start(site)
 
 
 def engine_failure(site: Site, message: str, hint: str = "") -> PgKerasError:
@@ -53,7 +62,7 @@ def engine_failure(site: Site, message: str, hint: str = "") -> PgKerasError:
 def _try_to_connect(site: Site) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
     try:
-        connection.connect(str(site.folder / f"{_NAME}.socket"))
+        connection.connect(str(site.address))
     except (FileNotFoundError, ConnectionRefusedError):
         connection.close()
         return None

@@ -1,19 +1,25 @@
 """Hands each connection to a warm worker, and kills the worker if its backend hangs up."""
 
-import os
 import select
 import socket
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-CORES = len(os.sched_getaffinity(0))
-MAX_WORKERS = max(2, min(8, CORES // 2))
+from pgkeras.engine.threads import MAX_WORKERS
+
 ENGINE_IDLE_SECONDS = 600
 SPARE_WORKER_IDLE_SECONDS = 60
 _POLL_MILLISECONDS = 200
+
+
+@dataclass
+class Client:
+    socket: socket.socket
+    threading: bytes = b""  # the first byte that it sends
 
 
 class Worker:
@@ -23,26 +29,25 @@ class Worker:
             command = [sys.executable, "-sP", "-m", "pgkeras.engine.worker", str(theirs.fileno())]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         self.started = False
-        self.client: socket.socket | None = None
+        self.threading = b""  # its first job decides
+        self.client: Client | None = None
         self.idle_since = time.monotonic()
 
     @property
     def is_idle(self) -> bool:
         return self.started and self.client is None
 
-    def serve(self, client: socket.socket) -> None:
-        self.client = client
+    def serve(self, client: Client) -> None:
+        self.client, self.threading = client, client.threading
         with suppress(OSError):  # it has died, which the next poll shows
-            socket.send_fds(self.control, [b"j"], [client.fileno()])
+            socket.send_fds(self.control, [client.threading], [client.socket.fileno()])
 
-    def hear_ready(self) -> bool:
-        """Reads the byte that a worker sends when it is free. False means that it has ended."""
-        with suppress(OSError):
-            if self.control.recv(1):
-                self.started = True
-                self._release_client()
-                return True
-        return False
+    def is_lost(self, events: set[int]) -> bool:
+        """Whether it has died, or works for a backend that has hung up."""
+        if self.client and self.client.socket.fileno() in events:
+            # A worker reports before its last answer, so a finished job's report is there by now.
+            return not (select.select([self.control], [], [], 0)[0] and self._hear_ready())
+        return self.control.fileno() in events and not self._hear_ready()
 
     def kill(self) -> None:
         self.process.kill()
@@ -50,9 +55,17 @@ class Worker:
         self.control.close()
         self._release_client()
 
+    def _hear_ready(self) -> bool:
+        with suppress(OSError):
+            if self.control.recv(1):
+                self.started = True
+                self._release_client()
+                return True
+        return False
+
     def _release_client(self) -> None:
         if self.client:
-            self.client.close()
+            self.client.socket.close()
         self.client = None
         self.idle_since = time.monotonic()
 
@@ -62,7 +75,7 @@ class Supervisor:
         self._listener = listener
         self._server_pid = server_pid
         self._workers = [Worker()]
-        self._waiting: list[socket.socket] = []
+        self._waiting: list[Client] = []
         self._last_busy = time.monotonic()
 
     def run(self) -> None:
@@ -84,47 +97,53 @@ class Supervisor:
             poll.register(readable, select.POLLIN)
         for client in (*self._waiting, *(worker.client for worker in self._workers)):
             if client:
-                poll.register(client, select.POLLRDHUP)
+                poll.register(
+                    client.socket, select.POLLRDHUP if client.threading else select.POLLIN
+                )
                 self._last_busy = time.monotonic()
         return {descriptor for descriptor, _ in poll.poll(_POLL_MILLISECONDS)}
 
     def _handle(self, events: set[int]) -> None:
-        for client in [client for client in self._waiting if client.fileno() in events]:
-            self._waiting.remove(client)
-            client.close()
+        for client in [client for client in self._waiting if client.socket.fileno() in events]:
+            client.threading = client.socket.recv(1)
+            if not client.threading:
+                self._turn_away(client)
         # Sockets opened below may reuse the numbers of closed ones, so decide first.
-        for worker in [worker for worker in self._workers if self._must_end(worker, events)]:
-            self._replace(worker)
+        for worker in [worker for worker in self._workers if worker.is_lost(events)]:
+            self._remove(worker)
+            if worker.started and not self._workers:
+                self._workers.append(Worker())
+            elif not worker.started and self._waiting:
+                self._turn_away(self._waiting[0])  # Keras does not load; do not try for ever
         if self._listener.fileno() in events:
-            self._waiting.append(self._listener.accept()[0])
-
-    def _must_end(self, worker: Worker, events: set[int]) -> bool:
-        if worker.client and worker.client.fileno() in events:
-            # A worker reports before its last answer, so a finished job's report is there by now.
-            reported = select.select([worker.control], [], [], 0)[0]
-            return not (reported and worker.hear_ready())
-        return worker.control.fileno() in events and not worker.hear_ready()
-
-    def _replace(self, worker: Worker) -> None:
-        worker.kill()
-        self._workers.remove(worker)
-        if not worker.started:
-            # Keras does not load. Tell a backend, rather than try for ever.
-            if self._waiting:
-                self._waiting.pop(0).close()
-        elif not self._workers:
-            self._workers.append(Worker())
+            self._waiting.append(Client(self._listener.accept()[0]))
 
     def _assign(self) -> None:
-        for worker in self._workers:
-            if self._waiting and worker.is_idle:
-                worker.serve(self._waiting.pop(0))
         starting = sum(not worker.started for worker in self._workers)
-        for _ in range(min(len(self._waiting) - starting, MAX_WORKERS - len(self._workers))):
-            self._workers.append(Worker())
+        for client in [client for client in self._waiting if client.threading]:
+            idle = [worker for worker in self._workers if worker.is_idle]
+            if suited := [worker for worker in idle if worker.threading in (client.threading, b"")]:
+                max(suited, key=lambda worker: worker.threading).serve(client)
+                self._waiting.remove(client)
+            elif starting:
+                starting -= 1
+            elif idle or len(self._workers) < MAX_WORKERS:
+                if len(self._workers) == MAX_WORKERS:
+                    self._remove(idle[0])
+                self._workers.append(Worker())
 
     def _retire_spares(self) -> None:
-        for worker in [worker for worker in self._workers if worker.is_idle][1:]:
-            if time.monotonic() - worker.idle_since > SPARE_WORKER_IDLE_SECONDS:
-                worker.kill()
-                self._workers.remove(worker)
+        kept: set[bytes] = set()
+        for worker in [worker for worker in self._workers if worker.is_idle]:
+            unused_for = time.monotonic() - worker.idle_since
+            if worker.threading in kept and unused_for > SPARE_WORKER_IDLE_SECONDS:
+                self._remove(worker)
+            kept.add(worker.threading)
+
+    def _remove(self, worker: Worker) -> None:
+        worker.kill()
+        self._workers.remove(worker)
+
+    def _turn_away(self, client: Client) -> None:
+        client.socket.close()
+        self._waiting.remove(client)

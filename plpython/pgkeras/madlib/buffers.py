@@ -15,7 +15,7 @@ from pgkeras.model.specs import Shape
 
 MAX_BUFFER_BYTES = 500_000_000  # pg_dump cannot write a larger row
 # A compressed value must be read whole, so larger buffers are left to be read in slices.
-_MAX_COMPRESSED_BYTES = 2 * spi.CHUNK_BYTES
+_MAX_COMPRESSED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)

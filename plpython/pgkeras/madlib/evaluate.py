@@ -23,7 +23,7 @@ def madlib_keras_evaluate(
     name = output.claim(output_name(output_table, "output_table"))
     params = parse_compile_params(model.compile_params)
     objective = params.objective(model.stored.architecture.output_names)
-    with engine.start_job() as job:
+    with engine.start_job(model.stored.architecture) as job:
         data.require_fit(model.stored.load(job, use_gpus), objective)
         model.encoding.warn_if_unlike(data.encoding)
         scores = job.evaluate(data.send(job, objective))

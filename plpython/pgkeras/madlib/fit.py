@@ -44,9 +44,7 @@ def madlib_keras_fit(arguments: Arguments) -> None:
     fit = _Fit(arguments)
     with spi.rehearsal():
         fit.store(Outcome())
-    with engine.start_job() as job:
-        outcome = fit.train(job)
-    fit.store(outcome)
+    fit.store(fit.train())
 
 
 class _Fit:
@@ -75,7 +73,11 @@ class _Fit:
         for other in others:
             self._source.encoding.warn_if_unlike(other)
 
-    def train(self, job: Job) -> Outcome:
+    def train(self) -> Outcome:
+        with engine.start_job(self._model.architecture) as job:
+            return self._train(job)
+
+    def _train(self, job: Job) -> Outcome:
         outcome, start = Outcome(started=_clock()), time.monotonic()
         signature, datasets = self._prepare(job)
         for iteration in range(1, self._iterations + 1):

@@ -119,7 +119,7 @@ class _Scorer:
         output.require_distinct([field.name for field in self._fields], "Rename the id in a view.")
 
     def run(self, model: StoredModel, outputs: list[_Output], use_gpus: bool | None) -> None:
-        with engine.start_job() as job:
+        with engine.start_job(model.architecture) as job:
             signature = model.load(job, use_gpus)
             require_count(
                 "input", len(signature.inputs), [x.name for x in self._features], self._table

@@ -152,7 +152,7 @@ class _Packer:
         readers = (*self.features, *self.labels)
         for chunk in scan(self.source, [reader.sql for reader in readers]):
             parts = [reader.read(chunk, position) for position, reader in enumerate(readers)]
-            spool.append(np.hstack(parts))
+            spool.append(parts)
         if not spool.rows:
             raise empty_table(self.source)
         return [part.shape[1] for part in parts]

@@ -56,6 +56,7 @@ class _Copier:
     def __init__(self, from_keras2: bool) -> None:
         self._from_keras2 = from_keras2
         self._layer_count = 0
+        self._kinds: set[str] = set()
 
     def architecture(self, model: Config) -> Architecture:
         if model.get("class_name") not in allowlist.MODELS:
@@ -74,7 +75,7 @@ class _Copier:
             outputs = _ends(config["output_layers"])
             config["output_layers"] = [end for _, end in outputs]
             names = [name for name, _ in outputs]
-        return Architecture(json.dumps(copy), tuple(names))
+        return Architecture(json.dumps(copy), tuple(names), frozenset(self._kinds))
 
     def _layer(self, layer: Config) -> Config:
         self._layer_count += 1
@@ -83,6 +84,7 @@ class _Copier:
         kind, module = layer["class_name"], layer.get("module") or "keras.layers"
         if kind in allowlist.MODELS:
             return self._sequential(layer) if kind == "Sequential" else self._functional(layer)
+        self._kinds.add(kind)
         if module in allowlist.OPERATIONS and kind in allowlist.OPERATIONS[module]:
             return _entry(module, kind, self._arguments(kind, layer["config"]))
         if module in allowlist.OPERATIONS or kind not in allowlist.LAYERS:
@@ -141,6 +143,8 @@ class _Copier:
             return self._activation(value)
         if ending == "dtype":
             return _dtype(value)
+        if key == "activity_regularizer":
+            self._kinds.add("ActivityRegularization")
         if ending in allowlist.HELPERS:
             return _helper(ending, value)
         if key in ("vocabulary", "idf_weights") and isinstance(value, str):  # Keras would open it

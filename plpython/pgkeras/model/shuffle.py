@@ -1,57 +1,73 @@
 """A uniform shuffle of any number of rows, through a file and in constant memory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import numpy as np
 
 from pgkeras.model.specs import Floats
 
+BLOCK_BYTES = 8 << 20
+
 
 class RowSpool:
-    """Takes chunks of rows and gives them back in windows, shuffled if there is a generator.
+    """Takes rows and gives them back, shuffled if there is a generator.
 
-    Each chunk is shuffled as it is written. A window then takes the next few rows of each chunk,
-    as many as a draw without replacement gives it, and is shuffled again. Every order is equally
-    likely, and no index of the rows is ever held.
+    Rows are written in blocks, each shuffled. A block that is read takes the next few rows of each
+    written one, as many as a draw without replacement gives it, and is shuffled again. Every order
+    is equally likely, and no index of the rows is ever held.
     """
 
     def __init__(self, file: IO[bytes], random: np.random.Generator | None) -> None:
         self._file = file
         self._random = random
-        self._chunk_rows: list[int] = []
-        self._width = 0
+        self._pending: list[Floats] = []
+        self._block_rows: list[int] = []
+        self._row_bytes = 0
         self.rows = 0
 
-    def append(self, chunk: Floats) -> None:
-        self._file.write(self._shuffled(chunk).data)
-        self._chunk_rows.append(len(chunk))
-        self._width = chunk.shape[1]
-        self.rows += len(chunk)
+    def append(self, columns: Sequence[Floats]) -> None:
+        self._pending.append(np.hstack(columns))
+        self._row_bytes = self._pending[0][0].nbytes
+        self.rows += len(columns[0])
+        if sum(rows.nbytes for rows in self._pending) >= BLOCK_BYTES:
+            self._write_block()
 
     def windows(self, size: int) -> Iterator[Floats]:
+        """All rows, `size` at a time."""
+        self._write_block()
         self._file.flush()
-        left = np.array(self._chunk_rows)
+        left = np.array(self._block_rows)
         ends = np.cumsum(left)
-        for start in range(0, self.rows, size):
-            window = np.empty((min(size, self.rows - start), self._width), np.float32)
+        step = size * max(1, BLOCK_BYTES // (size * self._row_bytes))
+        for start in range(0, self.rows, step):
+            block = np.empty((min(step, self.rows - start), self._row_bytes // 4), np.float32)
             if self._random is None:
-                self._read(window, start)
+                self._read(block, start)
             else:
-                drawn = self._random.multivariate_hypergeometric(left, len(window))
+                drawn = self._random.multivariate_hypergeometric(left, len(block))
                 filled = 0
                 for first, count in np.column_stack([ends - left, drawn])[drawn > 0].tolist():
-                    self._read(window[filled : filled + count], first)
+                    self._read(block[filled : filled + count], first)
                     filled += count
                 left -= drawn
-            yield self._shuffled(window)
+            yield from self._shuffled(block, size)
 
-    def _shuffled(self, rows: Floats) -> Floats:
-        if self._random is None:
-            return rows
-        return rows.take(self._random.permutation(len(rows)), axis=0)
+    def _write_block(self) -> None:
+        if self._pending:
+            block = np.concatenate(self._pending)
+            self._pending.clear()
+            for rows in self._shuffled(block, len(block) // 8 + 1):
+                self._file.write(rows.data)
+            self._block_rows.append(len(block))
+
+    def _shuffled(self, block: Floats, size: int) -> Iterator[Floats]:
+        order = np.arange(len(block))
+        if self._random:
+            self._random.shuffle(order)
+        return (block.take(order[at : at + size], axis=0) for at in range(0, len(block), size))
 
     def _read(self, into: Floats, first_row: int) -> None:
-        if os.preadv(self._file.fileno(), [into.data], first_row * self._width * 4) != into.nbytes:
+        if os.preadv(self._file.fileno(), [into.data], first_row * self._row_bytes) != into.nbytes:
             raise OSError("short read from a temporary file")

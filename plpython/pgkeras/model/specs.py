@@ -17,6 +17,7 @@ class Architecture:
 
     config: str
     output_names: tuple[str, ...]
+    layer_kinds: frozenset[str]  # class names
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from pgkeras.engine import linux
-from pgkeras.engine.supervisor import CORES
-
-THREADS = min(CORES, max(2, min(8, CORES // 2)))  # the database shares the machine
 
 linux.die_with_parent()
 os.nice(5)
@@ -19,12 +16,10 @@ os.environ.update(
     KERAS_BACKEND="tensorflow",
     KERAS_HOME=str(Path.cwd()),
     NO_GCE_CHECK="true",  # no probe for cloud metadata
-    OMP_NUM_THREADS=str(THREADS),
+    OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",
     TF_CPP_MIN_LOG_LEVEL="2",
     TF_FORCE_GPU_ALLOW_GROWTH="true",
-    TF_NUM_INTEROP_THREADS="2",
-    TF_NUM_INTRAOP_THREADS=str(THREADS),
 )
 
 from pgkeras.engine.worker.serve import serve  # noqa: E402

@@ -26,6 +26,7 @@ class Epochs:
         self._loop = loop
         self._batching = batching
         self._xla = loop.suits_xla(total_steps)
+        loop.traced(batching.batch_size if self._xla else None)
         self._random = np.random.default_rng(seed)
         self._report = report
         self._steps_per_call = 16

@@ -1,5 +1,6 @@
 """The training loop: many steps in one call of compiled code, which gathers its own batches."""
 
+from functools import lru_cache
 from typing import Any
 
 import tensorflow as tf
@@ -14,6 +15,7 @@ from pgkeras.model.specs import Training
 # slower. These parts of class names mark the layers that it runs badly or cannot compile.
 _NOT_FOR_XLA = ("Conv", "Pooling2D", "Pooling3D", "Resizing", "UpSampling", "Spectrogram")
 _STEPS_TO_REPAY_XLA = 1000
+_KEPT = 4
 
 
 class TrainingLoop:
@@ -22,20 +24,19 @@ class TrainingLoop:
         self._judge = judge
         self._class_weights = training.class_weights
         self.optimizer = ResumableOptimizer(training.optimizer, network)
+        self._layout = training.layout
+        self.traced = lru_cache(_KEPT)(self._trace)
+
+    def _trace(self, xla_batch_size: int | None) -> Any:
+        """XLA needs to know the batch size. Without one, a plain graph takes any."""
         index = tf.TensorSpec((), tf.int32)
-        # Traced once, for any number of rows and any batch size.
-        self._graph = tf.function(self._steps, autograph=False).get_concrete_function(
-            tensor_specs(training.layout.inputs),
-            tensor_specs(training.layout.targets),
-            tf.TensorSpec((None, None), tf.int32),
+        function = tf.function(self._steps, autograph=False, jit_compile=bool(xla_batch_size))
+        return function.get_concrete_function(
+            tensor_specs(self._layout.inputs),
+            tensor_specs(self._layout.targets),
+            tf.TensorSpec((None, xla_batch_size), tf.int32),
             index,
             index,
-        )
-        self._xla = tf.function(
-            lambda *arguments: self._graph(*arguments),
-            input_signature=self._graph.structured_input_signature[0],
-            jit_compile=True,
-            autograph=False,
         )
 
     def suits_xla(self, total_steps: int) -> bool:
@@ -43,7 +44,7 @@ class TrainingLoop:
 
     def run(self, rows: Rows, batches: Any, start: int, stop: int, xla: bool) -> None:
         """Takes one step for each of `batches[start:stop]`, which hold row numbers."""
-        function = self._xla if xla else self._graph
+        function = self.traced(batches.shape[1] if xla else None)
         function(rows.inputs, rows.targets, batches, tf.constant(start), tf.constant(stop))
 
     def _steps(

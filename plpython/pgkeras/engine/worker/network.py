@@ -3,12 +3,15 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from pgkeras.engine.threads import THREADS, Threading, threading_for
+from pgkeras.engine.worker.rewrites import rewrite_for_speed
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model import keras2
 from pgkeras.model.specs import Architecture, Floats, Signature
@@ -27,11 +30,15 @@ keras.saving.get_custom_objects()[keras2.HARD_SIGMOID] = _keras2_hard_sigmoid
 
 
 class Network:
-    def __init__(self, architecture: Architecture, seed: int) -> None:
+    def __init__(self, architecture: Architecture, seed: int, on_cpu: bool) -> None:
         self._architecture = architecture
+        in_lanes = on_cpu and threading_for(architecture.layer_kinds) is Threading.LANES
+        self._lanes = THREADS if in_lanes else 1
         with keras.StatelessScope(initialize_variables=False):  # allocates nothing
             self._values_per_example = _measure(self._build(seed))
         self.model = self._build(seed)
+        if on_cpu:
+            rewrite_for_speed(self.model)
         self.weights = _ordered_weights(self.model, json.loads(architecture.config))
         self.layers = list(self.model._flatten_layers())
         self._predict = tf.function(self.forward, autograph=False, reduce_retracing=True)
@@ -62,8 +69,11 @@ class Network:
 
     def forward(self, inputs: Sequence[Any], training: bool = False) -> list[Any]:
         cast = [tf.cast(x, end.dtype) for x, end in zip(inputs, self.model.inputs, strict=True)]
-        outputs = self.model(cast if self._takes_list else cast[0], training=training)
-        return list(keras.tree.flatten(outputs))
+        if self._lanes == 1:
+            return self._call(cast, training)
+        bounds = [tf.shape(cast[0])[0] * lane // self._lanes for lane in range(self._lanes + 1)]
+        lanes = [self._call([x[a:b] for x in cast], training) for a, b in pairwise(bounds)]
+        return [tf.concat(parts, axis=0) for parts in zip(*lanes, strict=True)]
 
     def passes(self, inputs: Sequence[Any]) -> Iterator[tuple[int, int]]:
         """Row ranges that are large enough to be quick, and small enough to stay in cache."""
@@ -78,9 +88,9 @@ class Network:
         ]
         return [np.concatenate(output).astype(np.float32) for output in zip(*parts, strict=True)]
 
-    @property
-    def _takes_list(self) -> bool:
-        return not isinstance(self.model, keras.Sequential)
+    def _call(self, inputs: list[Any], training: bool) -> list[Any]:
+        given = inputs[0] if isinstance(self.model, keras.Sequential) else inputs
+        return list(keras.tree.flatten(self.model(given, training=training)))
 
     def _build(self, seed: int) -> Any:
         keras.backend.clear_session(free_memory=False)  # so that generated names repeat

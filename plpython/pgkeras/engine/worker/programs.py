@@ -39,7 +39,7 @@ def fresh_program(architecture: Architecture, seed: int, device: str) -> Program
     if program := _recent.pop(key, None):
         program.network.reset(seed)
     else:
-        program = Program(Network(architecture, seed))
+        program = Program(Network(architecture, seed, on_cpu="CPU" in device))
     if program.network.is_reusable:
         _recent[key] = program
     if len(_recent) > _KEPT:

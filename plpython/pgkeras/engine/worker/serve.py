@@ -11,6 +11,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from pgkeras.engine.protocol import FINISH, GREETING
+from pgkeras.engine.threads import THREADS, Threading
 from pgkeras.engine.worker.job import Job
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 
@@ -20,8 +21,12 @@ _MAX_IDLE_BYTES = 2 << 30
 
 def serve(control: socket.socket) -> None:
     control.send(b"r")
-    while descriptors := socket.recv_fds(control, 1, 1)[1]:
-        with Connection(descriptors[0]) as connection:
+    while (order := socket.recv_fds(control, 1, 1))[1]:
+        # These take effect at the first job; the supervisor sends no job that wants others.
+        in_lanes = Threading(order[0]) is Threading.LANES
+        tf.config.threading.set_intra_op_parallelism_threads(1 if in_lanes else THREADS)
+        tf.config.threading.set_inter_op_parallelism_threads(THREADS if in_lanes else 2)
+        with Connection(order[1][0]) as connection:
             try:
                 _run_job(connection)
             except (EOFError, OSError):

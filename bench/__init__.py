@@ -1,0 +1,1 @@
+"""Times pgkeras beside its alternatives. Run with `make bench`."""

@@ -1,0 +1,1 @@
+"""The baselines. Each runs as a process of its own."""

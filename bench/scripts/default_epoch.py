@@ -1,0 +1,26 @@
+"""Prints the seconds of a steady epoch of default model.fit, on arrays in memory."""
+
+import statistics
+import sys
+import time
+from itertools import pairwise
+
+import keras
+
+from bench import fashion
+from bench.models import MODELS
+from bench.scripts.common import compiled_model
+
+name = sys.argv[1]
+images, labels = fashion.load("train", MODELS[name].shape)
+ends = []
+clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
+compiled_model(name).fit(
+    images.astype("float32") / 255,
+    labels,
+    batch_size=MODELS[name].batch_size,
+    epochs=4,
+    callbacks=[clock],
+    verbose=0,
+)
+print(statistics.median(end - start for start, end in pairwise(ends)))

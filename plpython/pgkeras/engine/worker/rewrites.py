@@ -1,0 +1,84 @@
+"""Changes to how a built model computes that leave its results as they are."""
+
+from itertools import pairwise
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_CONVOLUTIONS = (keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D)
+_POOLINGS = (keras.layers.MaxPooling1D, keras.layers.MaxPooling2D, keras.layers.MaxPooling3D)
+_NEVER_FALLING = (keras.activations.relu, keras.activations.linear)
+
+
+def rewrite_for_speed(model: Any) -> None:
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.Model):
+            for convolution, pooling in _sole_consumers(layer):
+                if _can_pool_first(convolution, pooling):
+                    _pool_before_activating(convolution, pooling)
+        elif type(layer) is keras.layers.LSTM and not (layer.dropout or layer.recurrent_dropout):
+            _project_inputs_at_once(layer)
+
+
+def _sole_consumers(model: Any) -> list[tuple[Any, Any]]:
+    """Pairs of layers, each called once, where only the second sees what the first gives."""
+    if isinstance(model, keras.Sequential):
+        return list(pairwise(model.layers))
+    outputs = [tensor._keras_history.operation for tensor in model.outputs]
+    return [
+        (layer, layer._outbound_nodes[0].operation)
+        for layer in model.layers
+        if len(layer._inbound_nodes) == len(layer._outbound_nodes) == 1
+        and len(layer._outbound_nodes[0].operation._inbound_nodes) == 1
+        and layer not in outputs
+    ]
+
+
+def _can_pool_first(convolution: Any, pooling: Any) -> bool:
+    return (
+        type(convolution) in _CONVOLUTIONS
+        and type(pooling) in _POOLINGS
+        and convolution.activation in _NEVER_FALLING
+        and convolution.activity_regularizer is None
+        and convolution.data_format == pooling.data_format == "channels_last"
+        and convolution.compute_dtype == pooling.compute_dtype == "float32"
+    )
+
+
+def _pool_before_activating(convolution: Any, pooling: Any) -> None:
+    """Bias and ReLU do not change which value is largest, and pooling leaves far fewer values."""
+    pool = pooling.call
+
+    def convolve(inputs: Any) -> Any:
+        return convolution.convolution_op(inputs, convolution.kernel)
+
+    def pool_and_activate(inputs: Any) -> Any:
+        pooled = pool(inputs)
+        if convolution.use_bias:
+            pooled = tf.nn.bias_add(pooled, convolution.bias)
+        return convolution.activation(pooled)
+
+    convolution.call, pooling.call = convolve, pool_and_activate
+
+
+def _project_inputs_at_once(lstm: Any) -> None:
+    """One large product before the loop over time is quicker than a small one in each step."""
+    cell = lstm.cell
+
+    def step(projected: Any, states: Any, training: bool = False) -> Any:
+        gates = tf.split(projected + keras.ops.matmul(states[0], cell.recurrent_kernel), 4, axis=1)
+        carry, output_gate = cell._compute_carry_and_output_fused(gates, states[1])
+        output = output_gate * cell.activation(carry)
+        return output, [output, carry]
+
+    def loop(sequences: Any, initial_state: Any, mask: Any, training: bool = False) -> Any:
+        by_time = tf.transpose(sequences, (1, 0, 2))  # the loop wants that; this is the small side
+        projected = keras.ops.matmul(by_time, cell.kernel)
+        if cell.use_bias:
+            projected += cell.bias
+        mask = mask[0] if keras.tree.is_nested(mask) else mask
+        projected = tf.transpose(projected, (1, 0, 2))
+        return keras.layers.RNN.inner_loop(lstm, projected, initial_state, mask, training)
+
+    cell.call, lstm.inner_loop = step, loop
