@@ -15,7 +15,7 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	PYTHONPATH=plpython $(BIN)/lint-imports
+	PYTHONPATH=plpython $(BIN)/lint-imports --no-logo
 
 bench: $(VENV)/.installed $(VENV)/.bench
 	$(BIN)/python -m bench $(CASE) $(ARGS)

@@ -123,12 +123,13 @@ class Bench:
         self.figure(what, value, f"{unit:1}  {'met' if met else 'MISSED'} ({bound})")
 
 
-def pack(source, output="packed", buffer_size="NULL"):
-    return f"SELECT madlib.training_preprocessor_dl('{source}', '{output}', 'y', 'x', {buffer_size}, 255)"
+def pack(source, buffer_size="NULL"):
+    arguments = f"'{source}', 'packed', 'y', 'x', {buffer_size}, 255"
+    return f"SELECT madlib.training_preprocessor_dl({arguments})"
 
 
-def fit(model, iterations, further=""):
+def fit(model, iterations):
     return (
         f"SELECT madlib.madlib_keras_fit('packed', 'model', 'arch', 1, $${COMPILE}$$, "
-        f"'batch_size={MODELS[model].batch_size}', {iterations}{further})"
+        f"'batch_size={MODELS[model].batch_size}', {iterations})"
     )

@@ -14,6 +14,9 @@ BEGIN ATOMIC
     FROM pg_extension WHERE extname = 'pgkeras';
 END;
 
+CREATE FUNCTION keras._is_superuser() RETURNS boolean LANGUAGE sql STABLE
+RETURN (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
+
 -- A role as GRANT takes it, from its exact name or its spelling in SQL.
 CREATE FUNCTION keras._grantee(role text) RETURNS text LANGUAGE sql STABLE
 RETURN coalesce(

@@ -21,12 +21,13 @@ BEGIN ATOMIC
     SELECT id FROM chain WHERE base = 0;
 END;
 
--- The pinned path makes format_type() qualify every type that is not built in.
 CREATE FUNCTION keras._type(type oid, modifier integer, OUT declared text, OUT base text,
-    OUT category text, OUT element text, OUT element_category text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+    OUT builtin text, OUT category text, OUT element text, OUT element_category text)
+LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT format_type(type, modifier), format_type(t.oid, -1), t.typcategory::text,
+    SELECT format_type(type, modifier), format_type(t.oid, -1),
+        CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN t.typname::text END,
+        t.typcategory::text,
         CASE WHEN e.typname IN ('bool', 'int2', 'int4', 'int8', 'float4', 'float8', 'numeric')
             THEN e.typname::text END,
         coalesce(e.typcategory::text, '')

@@ -40,7 +40,7 @@ def sql_function(needs: Right | None) -> Callable[[Callable[P, T]], Callable[P, 
 
 
 def require_superuser(action: str) -> None:
-    if spi.scalar("SELECT pg_catalog.current_setting('is_superuser')") != "on":
+    if not spi.scalar("SELECT keras._is_superuser()"):
         raise PgKerasError(
             f"only a superuser may {action}", "Ask an administrator.", SqlState.NO_PRIVILEGE
         )

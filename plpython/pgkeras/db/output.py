@@ -45,8 +45,7 @@ def claim(name: TableName) -> TableName:
             "Drop it, or choose another name.",
             SqlState.DUPLICATE_TABLE,
         )
-    hint = "Use a schema where the caller may create tables, in a transaction that may write."
-    with spi.explained(f"cannot create output table '{name.typed}'", hint), spi.rehearsal():
+    with spi.rehearsal():
         create(name, [])
     return name
 
@@ -61,9 +60,11 @@ def require_distinct(columns: Sequence[str], hint: str) -> None:
             )
 
 
-def create(name: TableName, fields: Sequence[Field]) -> None:
+def create(name: TableName, fields: Sequence[Field], if_absent: bool = False) -> None:
     columns = ", ".join(f"{spi.quote(field.name)} {field.type}" for field in fields)
-    spi.query(f"CREATE TABLE {name.sql} ({columns})")
+    hint = "Use a schema where the caller may create tables, in a transaction that may write."
+    with spi.explained(f"cannot create output table '{name.typed}'", hint):
+        spi.query(f"CREATE TABLE {'IF NOT EXISTS' * if_absent} {name.sql} ({columns})")
 
 
 def insert_row(name: TableName, fields: Sequence[Field]) -> None:

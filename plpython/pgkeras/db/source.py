@@ -88,7 +88,7 @@ class ArrayReader:
     def __init__(self, expression: Expression, table: Table, scale: float = 1.0) -> None:
         element = expression.type.element
         if element is None:
-            packed = expression.type.base == "bytea"
+            packed = expression.type.builtin == "bytea"
             raise PgKerasError(
                 f'"{expression.text}" of table {table} has type {expression.type.shown}, '
                 "but must be an array of numbers",

@@ -10,6 +10,7 @@ class SqlType:
     shown: str  # as pg_typeof() gives it
     declared: str  # for a column definition, with its modifier
     base: str  # without domains or modifier
+    builtin: str | None  # pg_type.typname of the base type, if that is in pg_catalog
     category: str  # pg_type.typcategory of the base type
     element: str | None  # pg_type.typname of an array's elements, if they are numbers or booleans
     element_category: str

@@ -64,8 +64,7 @@ def read_architecture(model_arch_table: str | None, model_id: int | None) -> Sto
 def _create_unless_beaten(name: TableName) -> Table:
     """Of two first loads, one waits here and then finds the other's table."""
     spi.query("SELECT keras._lock_name($1)", (name.name, "text"))
-    if find_table(name) is None:
-        output.create(output.claim(name), [Field(*column) for column in _COLUMNS.items()])
+    output.create(name, [Field(*column) for column in _COLUMNS.items()], if_absent=True)
     table = find_table(name)
     assert table
     return table

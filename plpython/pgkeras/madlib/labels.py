@@ -106,7 +106,7 @@ class ClassLabel:
         if classes is None or kind != _KINDS.get(ours.category, ours.category):
             raise _not_a_subset(self.expression, seen, classes or "arrays", source, training)
         compared_as = {"S": None, "N": "pg_catalog.numeric"}.get(kind or "", ours.base)
-        if "money" in ours.base:
+        if ours.builtin == "money":
             compared_as = ours.base
         ranks = _ranks(classes + seen, compared_as)
         known = {rank: at for at, rank in enumerate(ranks[: len(classes)])}
@@ -123,7 +123,7 @@ class ClassLabel:
     def _refuse_measurements(self, classes: ClassValues, rows: int) -> None:
         """Many different fractions are a quantity, which classes would silently ruin."""
         many = len(classes) > min(_MAX_FRACTIONAL_CLASSES, rows / 2)
-        if many and self.expression.type.base in ("real", "double precision", "numeric"):
+        if many and self.expression.type.builtin in ("float4", "float8", "numeric"):
             numbers = (Decimal(text) for text in classes if text)
             if any(number.is_finite() and number != number.to_integral() for number in numbers):
                 raise PgKerasError(

@@ -31,7 +31,7 @@ class PackedTable:
         shapes = [column_name(item, "_shape") for item in self._items]
         table.require_columns(data + shapes, _PACK_FIRST)
         for column in data:
-            if (kind := table.column_type(column)).base != "bytea":
+            if (kind := table.column_type(column)).builtin != "bytea":
                 raise PgKerasError(
                     f'column "{column}" of table {table} has type {kind.shown}, not bytea',
                     _PACK_FIRST,

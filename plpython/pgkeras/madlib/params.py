@@ -182,7 +182,9 @@ def _call(node: ast.expr | None) -> tuple[str, dict[str, ast.expr]] | None:
 
 def _literal(key: str, node: ast.expr) -> Any:
     try:
-        return ast.literal_eval(node)
+        value = ast.literal_eval(node)
+        repr(value)  # fails for integers that are too long to show in a message
+        return value
     except (ValueError, TypeError, RecursionError, OverflowError):
         raise PgKerasError(
             f'the value of "{key}" is not a literal: {_shown(node)}',

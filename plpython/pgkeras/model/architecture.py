@@ -131,6 +131,8 @@ class _Copier:
 
     def _argument(self, kind: str, key: str, value: Any) -> Any:
         ending = key.rpartition("_")[2]
+        if key == "class_name":  # the arguments would pass for an object
+            raise _refused("object", value)
         if value is None:
             return None
         if key == "name":

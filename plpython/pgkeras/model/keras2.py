@@ -8,7 +8,10 @@ Config = dict[str, Any]
 
 # Keras 3 changed this function's slope; the engine registers the old one under this name.
 HARD_SIGMOID = "keras2_hard_sigmoid"
-ACTIVATIONS = {"hard_sigmoid": HARD_SIGMOID, "softmax_v2": "softmax"}
+ACTIVATIONS = {
+    "hard_sigmoid": {"class_name": "function", "config": HARD_SIGMOID, "module": "builtins"},
+    "softmax_v2": "softmax",
+}
 
 _KERNEL = ("kernel_initializer", "kernel_regularizer", "kernel_constraint")
 _DROPPED = {  # by the start of the class name
@@ -17,7 +20,7 @@ _DROPPED = {  # by the start of the class name
     "Conv3DTranspose": ("groups",),
     "DepthwiseConv": ("groups", *_KERNEL),
     "Embedding": ("input_length",),
-    "MultiHeadAttention": ("query_shape", "key_shape", "value_shape"),
+    "MultiHeadAttention": ("query_shape", "key_shape", "value_shape", "softmax_robust_masking"),
     "SeparableConv": ("groups", *_KERNEL),
 }
 
@@ -28,7 +31,7 @@ def wrote(model: Config) -> bool:
 
 
 def upgrade_arguments(class_name: str, arguments: Config) -> Config:
-    dropped = {"time_major", "implementation"}
+    dropped = {"time_major", "implementation", "rng_type"}
     for start, keys in _DROPPED.items():
         if class_name.startswith(start):
             dropped.update(keys)

@@ -72,7 +72,7 @@ class Network:
         if self._lanes == 1:
             return self._call(cast, training)
         bounds = [tf.shape(cast[0])[0] * lane // self._lanes for lane in range(self._lanes + 1)]
-        lanes = [self._call([x[a:b] for x in cast], training) for a, b in pairwise(bounds)]
+        lanes = [self._call_on_rows(cast, *span, training) for span in pairwise(bounds)]
         return [tf.concat(parts, axis=0) for parts in zip(*lanes, strict=True)]
 
     def passes(self, inputs: Sequence[Any]) -> Iterator[tuple[int, int]]:
@@ -88,12 +88,16 @@ class Network:
         ]
         return [np.concatenate(output).astype(np.float32) for output in zip(*parts, strict=True)]
 
+    def _call_on_rows(self, inputs: list[Any], start: Any, stop: Any, training: bool) -> list[Any]:
+        # Convolutions give wrong shapes for no rows, so an empty lane borrows one and drops it.
+        outputs = self._call([x[start : tf.maximum(stop, start + 1)] for x in inputs], training)
+        return [output[: stop - start] for output in outputs]
+
     def _call(self, inputs: list[Any], training: bool) -> list[Any]:
         given = inputs[0] if isinstance(self.model, keras.Sequential) else inputs
         return list(keras.tree.flatten(self.model(given, training=training)))
 
     def _build(self, seed: int) -> Any:
-        keras.backend.clear_session(free_memory=False)  # so that generated names repeat
         keras.utils.set_random_seed(seed)
         config = json.loads(self._architecture.config)
         model = keras.saving.deserialize_keras_object(config, safe_mode=True)

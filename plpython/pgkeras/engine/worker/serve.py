@@ -63,8 +63,8 @@ def _explain(error: Exception, method: str) -> PgKerasError:
             "the engine ran out of memory", "Use a smaller model or batch.", SqlState.OUT_OF_MEMORY
         )
     text = re.sub(r"\x1b\[\d+m", "", str(error))
-    if isinstance(error, tf.errors.OpError):  # the cause follows the place in the graph
-        text = re.sub(r"\s*\[\[.*", "", text, flags=re.DOTALL).strip().rpartition("\n")[2]
+    if isinstance(error, tf.errors.OpError):  # leave out the Python frames that made the node
+        text = " ".join(re.findall(r"(?m)^(?!Detected at|Graph exec|Stack trace)\S.*", text))
     return PgKerasError(
         f"Keras could not {method.replace('_', ' ')}: the model or its data is invalid",
         "Check the architecture, the parameters and the range of the values.",

@@ -1,0 +1,68 @@
+import os
+from itertools import count
+
+import psycopg
+import pytest
+
+from pgkeras.cli.server import PrivateServer
+from support import Session, iris_rows, net
+
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+os.environ.setdefault("NO_GCE_CHECK", "true")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+_numbers = count()
+
+
+@pytest.fixture(scope="session")
+def server():
+    with PrivateServer.temporary() as server:
+        with psycopg.connect(server.dsn()) as connection:
+            connection.execute("CREATE ROLE analyst LOGIN")
+            connection.execute("SELECT keras.grant_access('analyst', 'train')")
+        yield server
+
+
+@pytest.fixture
+def connect(server):
+    """Opens connections that share a schema of this test's own."""
+    schema, sessions = f"test{next(_numbers)}", []
+
+    def open_session(user="analyst"):
+        sessions.append(Session(server.dsn(user=user), f"{schema}, madlib"))
+        return sessions[-1]
+
+    owner = open_session("postgres")
+    owner.run(f"CREATE SCHEMA {schema} AUTHORIZATION analyst")
+    owner.run(f"GRANT ALL ON SCHEMA {schema} TO PUBLIC")
+    yield open_session
+    for session in sessions:
+        session.connection.close()
+
+
+@pytest.fixture
+def db(connect):
+    """An ordinary role that may train."""
+    return connect()
+
+
+@pytest.fixture
+def admin(connect):
+    return connect("postgres")
+
+
+@pytest.fixture
+def iris(db):
+    """Tables iris (id, x, y), packed, and arch with a small network as model 1."""
+    db.create("iris", "id integer PRIMARY KEY, x real[], y text", iris_rows())
+    db.run("SELECT setseed(0.1)")
+    db.run("SELECT training_preprocessor_dl('iris', 'packed', 'y', 'x', 40, 8)")
+    db.load(net([4], 3))
+    return db
+
+
+@pytest.fixture
+def trained(iris):
+    """The same, with table model."""
+    iris.fit(fit="epochs=10, batch_size=16")
+    return iris

@@ -1,0 +1,149 @@
+"""What the tests share."""
+
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import psycopg
+import pytest
+from psycopg.rows import dict_row
+from sklearn.datasets import load_iris
+
+ROOT = Path(__file__).parents[1]
+COMPILE = "loss='categorical_crossentropy', optimizer='Adam(lr=0.05)', metrics=['accuracy']"
+
+
+class Session:
+    def __init__(self, dsn, search_path):
+        self.connection = psycopg.connect(dsn, autocommit=True)
+        self.messages = []
+        self.connection.add_notice_handler(lambda note: self.messages.append(note.message_primary))
+        self.run(f"SET search_path = {search_path}")
+
+    @property
+    def pid(self):
+        return self.connection.info.backend_pid
+
+    def run(self, sql, *values):
+        return self.connection.execute(sql, values or None)
+
+    def rows(self, sql, *values):
+        return self.run(sql, *values).fetchall()
+
+    def value(self, sql, *values):
+        return self.rows(sql, *values)[0][0]
+
+    def record(self, table):
+        cursor = self.connection.cursor(row_factory=dict_row)
+        (row,) = cursor.execute(f"SELECT * FROM {table}").fetchall()
+        return row
+
+    def columns(self, table):
+        return self.rows(
+            "SELECT attname, atttypid::regtype::text FROM pg_attribute "
+            "WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum",
+            table,
+        )
+
+    def tables(self):
+        sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+        return {name for (name,) in self.rows(sql)}
+
+    def create(self, table, columns, rows):
+        self.run(f"CREATE TABLE {table} ({columns})")
+        with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row([part.tolist() if hasattr(part, "tolist") else part for part in row])
+
+    def load(self, architecture, weights=None, table="arch"):
+        """Stores a Keras model with its weights, or JSON."""
+        if not isinstance(architecture, str):
+            architecture, weights = architecture.to_json(), flat(architecture.get_weights())
+        data = None if weights is None else np.asarray(weights, "<f4").tobytes()
+        self.run("SELECT load_keras_model(%s, %s, %s)", table, architecture, data)
+        return self.value(f"SELECT max(model_id) FROM {table}")
+
+    def fit(
+        self,
+        model="model",
+        compile=COMPILE,
+        fit=None,
+        iterations=1,
+        source="packed",
+        model_id=1,
+        **more,
+    ):
+        named = "".join(f", {name} => %s" for name in more)
+        self.run(
+            f"SELECT madlib_keras_fit(%s, %s, 'arch', %s, %s, %s, %s{named})",
+            *(source, model, model_id, compile, fit, iterations, *more.values()),
+        )
+        return self.record(f"{model}_summary")
+
+    def weights(self, table="model"):
+        return np.frombuffer(self.value(f"SELECT model_weights FROM {table}"), "<f4")
+
+    def unpacked(self, column, table="packed", dtype="<f4"):
+        shape = f'{column[:-1]}_shape"' if column.endswith('"') else f"{column}_shape"
+        rows = self.rows(f"SELECT {column}, {shape} FROM {table} ORDER BY buffer_id")
+        return np.concatenate([np.frombuffer(data, dtype).reshape(shape) for data, shape in rows])
+
+    def probabilities(self, table):
+        """A prediction table whose classes are indices, as a matrix."""
+        sql = (
+            f"SELECT array_agg(prob ORDER BY class_value::int) FROM {table} GROUP BY id ORDER BY id"
+        )
+        return np.array([row for (row,) in self.rows(sql)])
+
+    def refuses(self, sql, sqlstate, *fragments):
+        """Checks the error's code, hint and words, and that no table came or went."""
+        before = self.tables()
+        with pytest.raises(psycopg.Error) as caught:
+            self.run(sql)
+        diag = caught.value.diag
+        text = f"{diag.message_primary} {diag.message_detail} {diag.message_hint}"
+        assert diag.sqlstate == sqlstate, text
+        assert diag.message_hint, text
+        for fragment in fragments:
+            assert fragment in text
+        assert self.tables() == before
+        return diag
+
+
+def iris_rows():
+    """Fisher's irises (UCI, CC BY 4.0), as scikit-learn ships them."""
+    iris = load_iris()
+    return [
+        (at, x, str(iris.target_names[y]))
+        for at, (x, y) in enumerate(zip(iris.data, iris.target, strict=True))
+    ]
+
+
+def layer(kind, **config):
+    return {"class_name": kind, "config": config}
+
+
+def sequential(shape, *layers):
+    first = layer("InputLayer", batch_shape=[None, *shape])
+    return json.dumps({"class_name": "Sequential", "config": {"layers": [first, *layers]}})
+
+
+def net(shape, outputs, activation="softmax"):
+    return sequential(
+        shape,
+        layer("Dense", units=8, activation="tanh"),
+        layer("Dense", units=outputs, activation=activation),
+    )
+
+
+def flat(arrays):
+    return np.concatenate([np.ravel(array) for array in arrays] or [[]]).astype("<f4")
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return result
