@@ -68,12 +68,13 @@ def _sample(source: Table, columns: list[str], groups: list[str]) -> str:
                 pg_catalog.row_number() OVER (
                     PARTITION BY {keys} ORDER BY pg_catalog.random()) AS place
             FROM {source.sql} s
-        ), sample AS (
-            SELECT numbered.*, pick.in_training
+        ), picks AS MATERIALIZED (  -- or a plan may draw them again for each row
+            SELECT stratum, pick.*
             FROM (SELECT stratum, pg_catalog.count(*) AS size FROM numbered GROUP BY 1 ORDER BY 1) g
             CROSS JOIN keras._split_picks(g.size, $1, $2, $3, $4) pick
-            JOIN numbered
-                ON numbered.stratum {_EQUALS} g.stratum AND numbered.place {_EQUALS} pick.place
+        ), sample AS (
+            SELECT n.*, p.in_training FROM picks p
+            JOIN numbered n ON n.stratum {_EQUALS} p.stratum AND n.place {_EQUALS} p.place
         )"""
 
 

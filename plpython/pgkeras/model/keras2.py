@@ -22,6 +22,7 @@ _DROPPED = {  # by the start of the class name
     "Embedding": ("input_length",),
     "MultiHeadAttention": ("query_shape", "key_shape", "value_shape", "softmax_robust_masking"),
     "SeparableConv": ("groups", *_KERNEL),
+    "SpatialDropout": ("noise_shape", "trainable"),
 }
 
 
