@@ -113,7 +113,12 @@ def test_dump_and_restore_keep_models_and_rights(server, trained, new_database):
         if name != schema
     ]
     script = subprocess.run([server.program("pg_dump"), *others, server.dsn()], **options).stdout
-    psql = [server.program("psql"), "-X", "-vON_ERROR_STOP=1", server.dsn(copy.connection.info.dbname)]
+    psql = [
+        server.program("psql"),
+        "-X",
+        "-vON_ERROR_STOP=1",
+        server.dsn(copy.connection.info.dbname),
+    ]
     subprocess.run(psql, input=script, **options)
     copy.run(f"SET ROLE analyst; SET search_path = {schema}, madlib")
     for session in (trained, copy):

@@ -20,6 +20,7 @@ os.environ.update(
     OPENBLAS_NUM_THREADS="1",
     TF_CPP_MIN_LOG_LEVEL="2",
     TF_FORCE_GPU_ALLOW_GROWTH="true",
+    XLA_FLAGS="--xla_cpu_prefer_vector_width=512",  # where the processor has such vectors
 )
 
 from pgkeras.engine.worker.serve import serve  # noqa: E402

@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.backend.tensorflow.rnn import rnn
 
 _CONVOLUTIONS = (keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D)
 _POOLINGS = (keras.layers.MaxPooling1D, keras.layers.MaxPooling2D, keras.layers.MaxPooling3D)
@@ -66,19 +67,29 @@ def _project_inputs_at_once(lstm: Any) -> None:
     """One large product before the loop over time is quicker than a small one in each step."""
     cell = lstm.cell
 
-    def step(projected: Any, states: Any, training: bool = False) -> Any:
-        gates = tf.split(projected + keras.ops.matmul(states[0], cell.recurrent_kernel), 4, axis=1)
-        carry, output_gate = cell._compute_carry_and_output_fused(gates, states[1])
-        output = output_gate * cell.activation(carry)
-        return output, [output, carry]
-
     def loop(sequences: Any, initial_state: Any, mask: Any, training: bool = False) -> Any:
-        by_time = tf.transpose(sequences, (1, 0, 2))  # the loop wants that; this is the small side
-        projected = keras.ops.matmul(by_time, cell.kernel)
+        # Read inside the loop, the variable would be saved at every step for the gradient.
+        recurrent_kernel = keras.ops.convert_to_tensor(cell.recurrent_kernel)
+
+        def step(projected: Any, states: Any) -> Any:
+            gates = tf.split(projected + tf.matmul(states[0], recurrent_kernel), 4, axis=1)
+            carry, output_gate = cell._compute_carry_and_output_fused(gates, states[1])
+            output = output_gate * cell.activation(carry)
+            return output, [output, carry]
+
+        projected = keras.ops.matmul(tf.transpose(sequences, (1, 0, 2)), cell.kernel)
         if cell.use_bias:
             projected += cell.bias
-        mask = mask[0] if keras.tree.is_nested(mask) else mask
-        projected = tf.transpose(projected, (1, 0, 2))
-        return keras.layers.RNN.inner_loop(lstm, projected, initial_state, mask, training)
+        return rnn(
+            step,
+            tf.transpose(projected, (1, 0, 2)),  # which cancels the loop's own transposition
+            initial_state,
+            go_backwards=lstm.go_backwards,
+            mask=mask[0] if keras.tree.is_nested(mask) else mask,
+            unroll=lstm.unroll,
+            input_length=sequences.shape[1],
+            zero_output_for_mask=lstm.zero_output_for_mask,
+            return_all_outputs=lstm.return_sequences,
+        )
 
-    cell.call, lstm.inner_loop = step, loop
+    lstm.inner_loop = loop
