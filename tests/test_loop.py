@@ -33,7 +33,12 @@ NETS = {
         (5, 3),
         lambda: [layers.Masking(), layers.Bidirectional(layers.LSTM(3))],
     ),
+    "beyond xla": ((5,), lambda: [layers.Rescaling(1, 9), layers.CategoryEncoding(20)]),
     "gru": ((5, 3), lambda: [layers.GRU(4)]),
+    "embedding": (
+        (5,),
+        lambda: [layers.Rescaling(1, 9), layers.Embedding(20, 3), layers.GlobalAveragePooling1D()],
+    ),
 }
 
 
@@ -65,7 +70,7 @@ def test_short_jobs(db, name):
     compare(db, name, "SGD(lr=0.05, momentum=0.9)", keras.optimizers.SGD(0.05, 0.9))
 
 
-@pytest.mark.parametrize("name", ["dense", "batch norm", "lstm", "masked bidirectional", "gru"])
+@pytest.mark.parametrize("name", [name for name in NETS if "cnn" not in name])
 def test_jobs_long_enough_for_xla(db, name):
     compare(db, name, "SGD(lr=0.003)", keras.optimizers.SGD(0.003), rows=2005, epochs=4)
 

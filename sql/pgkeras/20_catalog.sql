@@ -48,3 +48,6 @@ RETURN coalesce(
      WHERE c.oid = relation AND (a.attname = 'id' OR a.attname = 'ctid' AND c.relkind IN ('r', 'm'))
         AND has_column_privilege(relation, a.attnum, 'SELECT')
      ORDER BY a.attnum DESC LIMIT 1));
+
+CREATE FUNCTION keras._has_lz4() RETURNS boolean LANGUAGE sql STABLE
+RETURN (SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression');

@@ -25,9 +25,6 @@ COMMENT ON FUNCTION @extschema@.validation_preprocessor_dl IS
 'Packs a table for validation or evaluation, with the classes and scale of a training table.
 Writes output_table and its _summary, as training_preprocessor_dl does, without shuffling.';
 
-CREATE FUNCTION keras._has_lz4() RETURNS boolean LANGUAGE sql STABLE
-RETURN (SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression');
-
 -- The buffers into which a window of rows is cut, when "written" rows came before it.
 CREATE FUNCTION keras._buffers(written bigint, window_rows integer, size integer)
 RETURNS TABLE (buffer_id integer, first_row integer, row_count integer) LANGUAGE sql IMMUTABLE

@@ -1,5 +1,6 @@
 """Puts the extensions' files and the shim where a server looks for them."""
 
+import stat
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -55,6 +56,11 @@ def install(postgres: Postgres, shim_folder: Path | None = None) -> list[Path]:
                 f"cannot write to {path.parent}", "Run `pgkeras install` as its owner or with sudo."
             ) from error
     return list(files)
+
+
+def closed_folder() -> Path | None:
+    """A folder above this package that other accounts, such as a server's, cannot enter."""
+    return next((path for path in _PACKAGE.parents if not path.stat().st_mode & stat.S_IXOTH), None)
 
 
 def _shim(postgres: Postgres) -> str:

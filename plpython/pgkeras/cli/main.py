@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pgkeras import __version__
 from pgkeras.cli.doctor import doctor
-from pgkeras.cli.install import install
+from pgkeras.cli.install import closed_folder, install
 from pgkeras.cli.postgres import Postgres
 from pgkeras.cli.server import PrivateServer
 from pgkeras.errors import PgKerasError
@@ -57,6 +57,8 @@ def _install(arguments: argparse.Namespace) -> int:
     print(f"Installing for {postgres.version}")
     for path in install(postgres, arguments.shim_folder):
         print(f"  {path}")
+    if folder := closed_folder():
+        print(f"Warning: the server must read pgkeras, but {folder} is closed to other accounts.")
     print("Now, as a superuser in each database:")
     print("  CREATE SCHEMA madlib;\n  CREATE EXTENSION pgkeras_madlib SCHEMA madlib CASCADE;")
     return 0

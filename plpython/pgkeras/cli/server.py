@@ -14,7 +14,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from pgkeras.cli.install import install
+from pgkeras.cli.install import closed_folder, install
 from pgkeras.cli.postgres import Postgres, run
 from pgkeras.errors import PgKerasError
 
@@ -83,6 +83,11 @@ class PrivateServer:
 
     def start(self) -> None:
         """Does whatever is still needed for a database with both extensions to answer."""
+        if os.geteuid() == 0 and (folder := closed_folder()):
+            raise PgKerasError(
+                f"the server runs as the account {_ACCOUNT_FOR_ROOT}, which cannot enter {folder}",
+                "Install pgkeras in an environment elsewhere, such as /opt/pgkeras.",
+            )
         self._fetch_programs()
         install(self.postgres, self.shim_folder)
         if not (self.data / "PG_VERSION").exists():

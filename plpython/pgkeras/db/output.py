@@ -67,6 +67,15 @@ def create(name: TableName, fields: Sequence[Field], if_absent: bool = False) ->
         spi.query(f"CREATE TABLE {'IF NOT EXISTS' * if_absent} {name.sql} ({columns})")
 
 
+def store_binary_quickly(name: TableName, fields: Sequence[Field], compress: bool = False) -> None:
+    """LZ4 is quicker than writing the bytes that it saves; the default method is far slower."""
+    lz4 = compress and spi.scalar("SELECT keras._has_lz4()")
+    storage = "COMPRESSION lz4" if lz4 else "STORAGE EXTERNAL"
+    changes = [f"ALTER {spi.quote(f.name)} SET {storage}" for f in fields if f.sent_as == "bytea"]
+    if changes:
+        spi.query(f"ALTER TABLE {name.sql} {', '.join(changes)}")
+
+
 def insert_row(name: TableName, fields: Sequence[Field]) -> None:
     values = [f"${at}::{field.type}" for at, field in enumerate(fields, 1)]
     _insert(name, fields, values, [(field.value, field.sent_as) for field in fields])
@@ -87,6 +96,7 @@ def insert_columns(name: TableName, fields: Sequence[Field]) -> None:
 
 def create_with_row(name: TableName, fields: Sequence[Field]) -> None:
     create(name, fields)
+    store_binary_quickly(name, fields)
     insert_row(name, fields)
 
 
@@ -99,10 +109,10 @@ def replace_with_row(table: Table, fields: Sequence[Field]) -> None:
     with spi.explained(f"cannot replace table {table}", hint):
         if present == columns:
             spi.query(f"DELETE FROM {table.sql}")
+            insert_row(table.name, fields)
         else:
             spi.query(f"DROP TABLE {table.sql}")
-            create(table.name, fields)
-        insert_row(table.name, fields)
+            create_with_row(table.name, fields)
 
 
 def _packed_array(values: NDArray[Any], at: int) -> tuple[str, spi.Parameter]:

@@ -25,6 +25,7 @@ from pgkeras.model.specs import (
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
+_GRACE_SECONDS = 0.25  # a worker that is about to answer is worth keeping
 _ATTEMPTS = 2  # an engine may be stopping just as we connect
 
 
@@ -50,9 +51,11 @@ class Job:
     def __exit__(self, *_: object) -> None:
         """Frees a worker that is at rest. Hanging up on a busy one has it killed."""
         with self._connection, suppress(EOFError, OSError):
+            if self._awaiting_answer and self._connection.poll(_GRACE_SECONDS):
+                self._awaiting_answer = isinstance(self._connection.recv(), Progress)
             if not self._awaiting_answer:
                 self._connection.send((FINISH, ()))
-                if self._connection.poll(0.5):
+                if self._connection.poll(_GRACE_SECONDS):
                     self._connection.recv()
 
     def versions(self) -> str:

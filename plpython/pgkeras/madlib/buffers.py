@@ -78,9 +78,6 @@ class BufferWriter:
         count = len(self._columns)
         names = column_names([column.item for column in self._columns])
         types = ["bytea"] * count + ["int4[]"] * count + ["int4"]
-        output.create(self._name, [Field(*pair) for pair in zip(names, types, strict=True)])
-        # LZ4 is quicker than writing the bytes that it saves; the default method is far slower.
-        lz4 = compressed and spi.scalar("SELECT keras._has_lz4()")
-        storage = "COMPRESSION lz4" if lz4 else "STORAGE EXTERNAL"
-        changes = ", ".join(f"ALTER {spi.quote(name)} SET {storage}" for name in names[:count])
-        spi.query(f"ALTER TABLE {self._name.sql} {changes}")
+        fields = [Field(*pair) for pair in zip(names, types, strict=True)]
+        output.create(self._name, fields)
+        output.store_binary_quickly(self._name, fields, compressed)

@@ -24,6 +24,7 @@ LAYERS = RECURRENT_LAYERS | _names("""
     RepeatVector Rescaling Reshape Resizing STFTSpectrogram SeparableConv1D SeparableConv2D
     SimpleRNNCell Softmax Solarization SpatialDropout#D SpectralNormalization StackedRNNCells
     Subtract TimeDistributed UnitNormalization UpSampling#D ZeroPadding#D
+    ContrastLimitedAdaptiveHistogramEqualization ReversibleEmbedding TernaryDense
 """)
 # What `a + b`, `x[:, 0]`, masks and `keras.ops` leave in a functional model, by module.
 OPERATIONS = {

@@ -24,6 +24,7 @@ class TrainingLoop:
         self._judge = judge
         self._class_weights = training.class_weights
         self.optimizer = ResumableOptimizer(training.optimizer, network)
+        self._xla_compiles = True
         self._layout = training.layout
         self.traced = lru_cache(_KEPT)(self._trace)
 
@@ -44,8 +45,14 @@ class TrainingLoop:
 
     def run(self, rows: Rows, batches: Any, start: int, stop: int, xla: bool) -> None:
         """Takes one step for each of `batches[start:stop]`, which hold row numbers."""
-        function = self.traced(batches.shape[1] if xla else None)
-        function(rows.inputs, rows.targets, batches, tf.constant(start), tf.constant(stop))
+        arguments = (rows.inputs, rows.targets, batches, tf.constant(start), tf.constant(stop))
+        if xla and self._xla_compiles:
+            try:
+                self.traced(batches.shape[1])(*arguments)
+                return
+            except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+                self._xla_compiles = False  # which shows before any step is taken
+        self.traced(None)(*arguments)
 
     def _steps(
         self, inputs: list[Any], targets: list[Any], batches: Any, start: Any, stop: Any

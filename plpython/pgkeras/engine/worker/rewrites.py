@@ -18,7 +18,7 @@ def rewrite_for_speed(model: Any) -> None:
             for convolution, pooling in _sole_consumers(layer):
                 if _can_pool_first(convolution, pooling):
                     _pool_before_activating(convolution, pooling)
-        elif type(layer) is keras.layers.LSTM and not (layer.dropout or layer.recurrent_dropout):
+        elif type(layer) is keras.layers.LSTM and _can_project_first(layer):
             _project_inputs_at_once(layer)
 
 
@@ -61,6 +61,10 @@ def _pool_before_activating(convolution: Any, pooling: Any) -> None:
         return convolution.activation(pooled)
 
     convolution.call, pooling.call = convolve, pool_and_activate
+
+
+def _can_project_first(lstm: Any) -> bool:
+    return not (lstm.dropout or lstm.recurrent_dropout) and lstm.compute_dtype == "float32"
 
 
 def _project_inputs_at_once(lstm: Any) -> None:
