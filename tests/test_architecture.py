@@ -140,6 +140,14 @@ def test_d12_keras3_models_give_keras_answers(db, build):
     np.testing.assert_allclose(predictions(db, model, x), expected, atol=1e-5)
 
 
+def test_a_model_refused_for_its_size_is_never_allocated(db):
+    db.create("one", "id int, x real[]", [(1, [1.0])])
+    db.load(sequential([1], layer("Dense", units=10**12)), [0], table="huge")
+    db.refuses("SELECT madlib_keras_predict_byom('huge', 1, 'one', 'id', 'x', 'out')", "54000")
+    model = keras.Sequential([keras.Input([3]), keras.Sequential([layers.Dense(7)])])
+    np.testing.assert_allclose(predictions(db, model, X), model(X), atol=1e-6)
+
+
 def test_every_allowed_name_exists_in_keras():
     for module, names in (
         (keras.layers, allowlist.LAYERS),

@@ -1,5 +1,6 @@
 """Binary COPY while Keras loads, arrays viewed in place, and many steps in each call."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,10 @@ dsn, table, steps = sys.argv[1:]
 export = tempfile.TemporaryFile(dir="/dev/shm")  # noqa: SIM115
 copy = f"COPY (SELECT y, x FROM {table}) TO STDOUT (FORMAT binary)"
 psql = subprocess.Popen(["psql", "-Xq", dsn, "-c", copy], stdout=export)
+
+# Keras would spend a second importing these, which a lean environment would not have.
+unused = "tensorflow" if os.environ["KERAS_BACKEND"] == "jax" else "jax"
+sys.modules.update(dict.fromkeys([unused, "sklearn"]))
 
 import numpy as np  # noqa: E402
 import psycopg  # noqa: E402

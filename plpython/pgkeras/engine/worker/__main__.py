@@ -22,6 +22,8 @@ os.environ.update(
     TF_FORCE_GPU_ALLOW_GROWTH="true",
     XLA_FLAGS="--xla_cpu_prefer_vector_width=512",  # where the processor has such vectors
 )
+# TensorFlow and Keras import these if they can, which costs half a second.
+sys.modules.update(dict.fromkeys(["jax", "pandas", "sklearn"]))  # type: ignore[arg-type]
 
 from pgkeras.engine.worker.serve import serve  # noqa: E402
 

@@ -34,8 +34,11 @@ class Network:
         self._architecture = architecture
         in_lanes = on_cpu and threading_for(architecture.layer_kinds) is Threading.LANES
         self._lanes = THREADS if in_lanes else 1
-        with keras.StatelessScope(initialize_variables=False):  # allocates nothing
-            self._values_per_example = _measure(self._build(seed))
+        try:
+            with keras.StatelessScope(initialize_variables=False):  # allocates nothing
+                self._values_per_example = _measure(self._build(seed))
+        finally:
+            keras.backend.clear_session(free_memory=False)  # or a later build would allocate it
         self.model = self._build(seed)
         if on_cpu:
             rewrite_for_speed(self.model)
