@@ -124,9 +124,7 @@ def test_a_large_buffer_is_read_in_slices_and_in_order(db):
         "FROM generate_series(1, 9001) g"
     )
     db.load(net([501], 3))
-    for name, size in (("whole", 9001), ("parts", 100)):
-        db.run("SELECT setseed(0)")
-        db.run(f"SELECT training_preprocessor_dl('s', '{name}', 'y', 'x', {size})")
+    db.run("SELECT training_preprocessor_dl('s', 'whole', 'y', 'x')")
     db.run("SELECT validation_preprocessor_dl('s', 'a', 'y', 'x', 'whole', 9001)")
     db.run("SELECT validation_preprocessor_dl('s', 'b', 'y', 'x', 'whole', 100)")
     for name in "ab":
