@@ -1,5 +1,5 @@
 -- byteasend returns a detoasted copy of any variable-length value. On an array, that is its bytes
--- as they lie in memory, seven times sooner than array_send converts the elements.
+-- as they lie in memory, about five times sooner than array_send converts the elements.
 CREATE FUNCTION keras._array_bytes(anyarray) RETURNS bytea
 LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'byteasend';
 

@@ -23,7 +23,7 @@ class Threading(Enum):
 
 
 def threading_for(layer_kinds: Collection[str]) -> Threading:
-    """Convolutions are half again as fast in lanes, where threads seldom wait for each other."""
+    """Convolutions are faster in lanes, where threads seldom wait for each other."""
     convolves = any("Conv" in kind for kind in layer_kinds)
     in_lanes = convolves and all(map(_ROW_BY_ROW.fullmatch, layer_kinds))
     return Threading.LANES if in_lanes else Threading.SHARED
