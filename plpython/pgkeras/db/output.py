@@ -13,6 +13,7 @@ from pgkeras.db.names import MAX_NAME_BYTES, TableName
 from pgkeras.db.tables import Table, find_table
 from pgkeras.errors import PgKerasError, SqlState
 
+MAX_ROW_BYTES = 500_000_000  # pg_dump cannot write a larger row
 _ARRAY_TYPES = {"int16": "int2", "int32": "int4", "float32": "float4", "float64": "float8"}
 
 
@@ -60,14 +61,15 @@ def require_distinct(columns: Sequence[str], hint: str) -> None:
             )
 
 
-def create(name: TableName, fields: Sequence[Field], if_absent: bool = False) -> None:
+def create(name: TableName, fields: Sequence[Field], compress: bool = False) -> None:
     columns = ", ".join(f"{spi.quote(field.name)} {field.type}" for field in fields)
     hint = "Use a schema where the caller may create tables, in a transaction that may write."
     with spi.explained(f"cannot create output table '{name.typed}'", hint):
-        spi.query(f"CREATE TABLE {'IF NOT EXISTS' * if_absent} {name.sql} ({columns})")
+        spi.query(f"CREATE TABLE {name.sql} ({columns})")
+    _store_binary_quickly(name, fields, compress)
 
 
-def store_binary_quickly(name: TableName, fields: Sequence[Field], compress: bool = False) -> None:
+def _store_binary_quickly(name: TableName, fields: Sequence[Field], compress: bool) -> None:
     """LZ4 is quicker than writing the bytes that it saves; the default method is far slower."""
     lz4 = compress and spi.scalar("SELECT keras._has_lz4()")
     storage = "COMPRESSION lz4" if lz4 else "STORAGE EXTERNAL"
@@ -96,7 +98,6 @@ def insert_columns(name: TableName, fields: Sequence[Field]) -> None:
 
 def create_with_row(name: TableName, fields: Sequence[Field]) -> None:
     create(name, fields)
-    store_binary_quickly(name, fields)
     insert_row(name, fields)
 
 

@@ -42,9 +42,17 @@ class Table:
     def companion(self, suffix: str, hint: str) -> "Table":
         return open_table(self.name.companion(suffix), hint)
 
-    def rows_with(self, column: str, key: int, select: str = "*") -> list[spi.Row]:
+    def row_with(self, column: str, key: int | None, select: str, hint: str) -> spi.Row:
         condition = f"{spi.quote(column)} OPERATOR(pg_catalog.=) $1"
-        return list(spi.query(f"SELECT {select} FROM {self.sql} WHERE {condition}", (key, "int4")))
+        rows = spi.query(f"SELECT {select} FROM {self.sql} WHERE {condition}", (key, "int4"))
+        if len(rows) != 1:
+            raise PgKerasError(
+                f"table {self} has {'several rows' if rows else 'no row'} with {column} "
+                f"{'NULL' if key is None else key}",
+                hint,
+                SqlState.NO_OBJECT,
+            )
+        return rows[0]
 
     def only_row(self, select: str = "*") -> spi.Row:
         rows = spi.query(f"SELECT {select} FROM {self.sql} LIMIT 2")

@@ -64,19 +64,16 @@ def read_architecture(model_arch_table: str | None, model_id: int | None) -> Sto
 def _create_unless_beaten(name: TableName) -> Table:
     """Of two first loads, one waits here and then finds the other's table."""
     spi.query("SELECT keras._lock_name($1)", (name.name, "text"))
-    output.create(name, [Field(*column) for column in _COLUMNS.items()], if_absent=True)
+    try:
+        output.create(output.claim(name), [Field(*column) for column in _COLUMNS.items()])
+    except PgKerasError as error:
+        if error.sqlstate != SqlState.DUPLICATE_TABLE:
+            raise
     table = find_table(name)
     assert table
     return table
 
 
 def _row(table: Table, model_id: int | None, select: str) -> spi.Row:
-    rows = [] if model_id is None else table.rows_with("model_id", model_id, select)
-    if len(rows) != 1:
-        raise PgKerasError(
-            f"table {table} has {'several rows' if rows else 'no row'} with model_id "
-            f"{'NULL' if model_id is None else model_id}",
-            "Give a model_id that load_keras_model reported.",
-            SqlState.NO_OBJECT,
-        )
-    return rows[0]
+    hint = "Give a model_id that load_keras_model reported."
+    return table.row_with("model_id", model_id, select, hint)

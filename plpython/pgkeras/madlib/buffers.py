@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from pgkeras.db import output, spi
 from pgkeras.db.names import TableName, column_name
-from pgkeras.db.output import Field
+from pgkeras.db.output import MAX_ROW_BYTES, Field
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.specs import Shape
 
-MAX_BUFFER_BYTES = 500_000_000  # pg_dump cannot write a larger row
 # A compressed value must be read whole, so larger buffers are left to be read in slices.
 _MAX_COMPRESSED_BYTES = 16 << 20
 
@@ -47,9 +46,9 @@ class BufferWriter:
         row_bytes = sum(column.row_bytes for column in columns)
         self.size = even_buffer_size(rows, wanted_size or max(1, spi.CHUNK_BYTES // row_bytes))
         buffer_bytes = self.size * row_bytes
-        if buffer_bytes > MAX_BUFFER_BYTES:
+        if buffer_bytes > MAX_ROW_BYTES:
             raise PgKerasError(
-                f"a buffer would take {buffer_bytes} bytes, and the limit is {MAX_BUFFER_BYTES}",
+                f"a buffer would take {buffer_bytes} bytes, and the limit is {MAX_ROW_BYTES}",
                 "Use a smaller buffer_size, or leave it NULL.",
                 SqlState.OVER_LIMIT,
             )
@@ -79,5 +78,4 @@ class BufferWriter:
         names = column_names([column.item for column in self._columns])
         types = ["bytea"] * count + ["int4[]"] * count + ["int4"]
         fields = [Field(*pair) for pair in zip(names, types, strict=True)]
-        output.create(self._name, fields)
-        output.store_binary_quickly(self._name, fields, compressed)
+        output.create(self._name, fields, compressed)

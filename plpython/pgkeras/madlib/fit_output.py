@@ -11,8 +11,6 @@ from pgkeras.madlib.figures import Figures
 from pgkeras.madlib.stored import FROM_FIT
 from pgkeras.model.specs import Scores
 
-_MAX_ROW_BYTES = 500_000_000  # pg_dump cannot write a larger row
-
 
 @dataclass
 class Outcome:
@@ -52,7 +50,7 @@ class ModelTables:
 
     def write(self, architecture_json: str, outcome: Outcome, summary: list[Field]) -> None:
         state = outcome.optimizer_state
-        if state and len(state) + len(outcome.weights) > _MAX_ROW_BYTES:
+        if state and len(state) + len(outcome.weights) > output.MAX_ROW_BYTES:
             spi.info("the optimizer's state is too large to store; a warm start will begin it anew")
             state = None
         model = [

@@ -78,13 +78,7 @@ class TrainedModel:
 def _row(table: Table, mst_key: int | None, select: str) -> spi.Row:
     if mst_key is None:
         return table.only_row(select)
-    if rows := table.rows_with("mst_key", mst_key, select):
-        return rows[0]
-    raise PgKerasError(
-        f"table {table} has no row with mst_key {mst_key}",
-        "Give a key from the model's _info table.",
-        SqlState.NO_OBJECT,
-    )
+    return table.row_with("mst_key", mst_key, select, "Give a key from the model's _info table.")
 
 
 def _incomplete(table: Table) -> PgKerasError:

@@ -13,7 +13,6 @@ from pgkeras.model.specs import Layout, Shape
 
 class Rows:
     def __init__(self, layout: Layout, descriptors: Sequence[int]) -> None:
-        self.layout = layout
         try:
             shapes = (*layout.inputs, *layout.targets)
             columns = [_map(*column) for column in zip(descriptors, shapes, strict=True)]
