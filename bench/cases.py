@@ -1,4 +1,4 @@
-"""The benchmark's cases."""
+"""The list of cases, and those of the `madlib` functions."""
 
 import re
 import statistics
@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 import psycopg
 
+from bench import named
 from bench.harness import fit, pack
 from bench.models import MODELS
 
@@ -137,4 +138,8 @@ CASES = {
     "epoch-lstm": _epoch_case("lstm", 4),
     "pack": packing,
     "predict": prediction,
+    "quality": named.quality,
+    "one-row": named.one_row,
+    "predict-table": named.predict_table,
+    "train": named.train,
 }

@@ -4,11 +4,13 @@ from itertools import count
 import psycopg
 import pytest
 
+from pgkeras.cli.demo import CUSTOMERS
 from pgkeras.cli.server import PrivateServer
 from support import Session, iris_rows, net
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("NO_GCE_CHECK", "true")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 _numbers = count()
@@ -49,6 +51,28 @@ def db(connect):
 @pytest.fixture
 def admin(connect):
     return connect("postgres")
+
+
+@pytest.fixture
+def guest(connect, admin):
+    """A new role that may only predict."""
+    name = f"guest{next(_numbers)}"
+    admin.run(f"CREATE ROLE {name} LOGIN; SELECT keras.grant_access('{name}', 'predict')")
+    return connect(name)
+
+
+@pytest.fixture
+def shop(db):
+    """Table customers, of the demo."""
+    db.run(CUSTOMERS)
+    return db
+
+
+@pytest.fixture
+def churn(shop):
+    """The same, with a small model called churn."""
+    shop.train("churn", "customers", "churned")
+    return shop
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from psycopg.rows import dict_row
 from sklearn.datasets import load_iris
 
 ROOT = Path(__file__).parents[1]
+SMALL = '{"hidden": [16]}'
 COMPILE = "loss='categorical_crossentropy', optimizer='Adam(lr=0.05)', metrics=['accuracy']"
 
 
@@ -24,6 +25,10 @@ class Session:
     @property
     def pid(self):
         return self.connection.info.backend_pid
+
+    @property
+    def role(self):
+        return self.connection.info.user
 
     def run(self, sql, *values):
         return self.connection.execute(sql, values or None)
@@ -81,6 +86,30 @@ class Session:
         )
         return self.record(f"{model}_summary")
 
+    def train(self, model, source, target, **options):
+        """keras.train, with a small network and few epochs unless the options say otherwise."""
+        if not options.get("warm_start"):
+            options = {"architecture": SMALL} | options
+        options = {"epochs": 12, "learning_rate": 0.02, "seed": 1} | options
+        named = "".join(f", {name} => %s" for name in options)
+        values = [json.dumps(v) if isinstance(v, dict) else v for v in options.values()]
+        cursor = self.connection.cursor(row_factory=dict_row)
+        sql = f"SELECT * FROM keras.train(%s, %s, %s{named})"
+        return cursor.execute(sql, [model, source, target, *values]).fetchone()
+
+    def train_by_default(self, model, source, target, **options):
+        defaults = dict.fromkeys(["architecture", "epochs", "learning_rate"])
+        return self.train(model, source, target, **defaults | options)
+
+    def encoders(self, model):
+        return dict(self.rows("SELECT feature, encoder FROM keras.features(%s)", model))
+
+    def summary(self, model):
+        return dict(self.rows("SELECT * FROM keras.summary(%s)", model))
+
+    def array(self, sql, *values):
+        return np.array(self.rows(sql, *values), float).squeeze()
+
     def weights(self, table="model"):
         return np.frombuffer(self.value(f"SELECT model_weights FROM {table}"), "<f4")
 
@@ -96,11 +125,11 @@ class Session:
         )
         return np.array([row for (row,) in self.rows(sql)])
 
-    def refuses(self, sql, sqlstate, *fragments):
+    def refuses(self, sql, sqlstate, *fragments, values=()):
         """Checks the error's code, hint and words, and that no table came or went."""
         before = self.tables()
         with pytest.raises(psycopg.Error) as caught:
-            self.run(sql)
+            self.run(sql, *values)
         diag = caught.value.diag
         text = f"{diag.message_primary} {diag.message_detail} {diag.message_hint}"
         assert diag.sqlstate == sqlstate, text

@@ -28,7 +28,8 @@ def demo_output(server):
     return printed.getvalue()
 
 
-def test_the_demo_reads_digits(demo_output):
+def test_the_demo_learns_churn_and_digits(demo_output):
+    assert float(re.search(r"roc_auc: ([\d.]+)", demo_output)[1]) > 0.85
     assert "iteration 5 of 5" in demo_output
     assert float(re.search(r"test_accuracy: ([\d.]+)", demo_output)[1]) > 0.95
 

@@ -15,4 +15,6 @@ GRANT USAGE ON SCHEMA keras TO PUBLIC;
 -- Nobody can use this schema, so GRANT ... ON ALL FUNCTIONS IN SCHEMA keras cannot open it.
 CREATE SCHEMA keras_private;
 
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- Bodies written as RETURN or BEGIN ATOMIC are bound now, so no later search_path affects them.

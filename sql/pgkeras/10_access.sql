@@ -3,14 +3,15 @@ CREATE FUNCTION keras._may_train() RETURNS boolean LANGUAGE sql IMMUTABLE RETURN
 CREATE FUNCTION keras._may_predict() RETURNS boolean LANGUAGE sql IMMUTABLE RETURN true;
 REVOKE ALL ON FUNCTION keras._may_train(), keras._may_predict() FROM PUBLIC;
 
+CREATE FUNCTION keras._may(access text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN has_function_privilege('keras._may_train()'::regprocedure, 'EXECUTE')
+    OR access = 'predict'
+        AND has_function_privilege('keras._may_predict()'::regprocedure, 'EXECUTE');
+
 CREATE FUNCTION keras._caller(access text, OUT name text, OUT allowed boolean, OUT version text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT current_user::text,
-        has_function_privilege('keras._may_train()'::regprocedure, 'EXECUTE')
-        OR access = 'predict'
-            AND has_function_privilege('keras._may_predict()'::regprocedure, 'EXECUTE'),
-        extversion
+    SELECT current_user::text, keras._may(access), extversion
     FROM pg_extension WHERE extname = 'pgkeras';
 END;
 

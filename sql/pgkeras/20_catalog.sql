@@ -22,7 +22,8 @@ BEGIN ATOMIC
 END;
 
 CREATE FUNCTION keras._type(type oid, modifier integer, OUT declared text, OUT base text,
-    OUT builtin text, OUT category text, OUT element text, OUT element_category text)
+    OUT builtin text, OUT category text, OUT element text, OUT element_category text,
+    OUT portable text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT format_type(type, modifier), format_type(t.oid, -1),
@@ -30,7 +31,10 @@ BEGIN ATOMIC
         t.typcategory::text,
         CASE WHEN e.typname IN ('bool', 'int2', 'int4', 'int8', 'float4', 'float8', 'numeric')
             THEN e.typname::text END,
-        coalesce(e.typcategory::text, '')
+        coalesce(e.typcategory::text, ''),
+        CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN format_type(t.oid, NULL)
+            WHEN e.oid IS NOT NULL THEN format('%s.%I[]', e.typnamespace::regnamespace, e.typname)
+            ELSE format('%s.%I', t.typnamespace::regnamespace, t.typname) END
     FROM pg_type t
     LEFT JOIN pg_type e ON t.typcategory = 'A' AND e.oid = keras._base_type(t.typelem)
     WHERE t.oid = keras._base_type(type);

@@ -33,7 +33,7 @@ DECLARE
     element record;
 BEGIN
     FOR element IN SELECT typname, typlen FROM pg_catalog.pg_type
-        WHERE oid IN ('int2'::regtype, 'int4'::regtype, 'float4'::regtype, 'float8'::regtype)
+        WHERE oid = ANY ('{int2, int4, int8, float4, float8}'::regtype[]::oid[])
     LOOP
         EXECUTE format($f$
             CREATE FUNCTION keras._%1$s_array(data bytea) RETURNS %1$s[]

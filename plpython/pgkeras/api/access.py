@@ -24,9 +24,13 @@ def _marker_and_grantee(role: str | None, access: str | None) -> tuple[str, str]
     right = (access or "").strip().lower()
     if right not in ("train", "predict"):
         raise PgKerasError(f'unknown access "{excerpt(access)}"', "Use 'train' or 'predict'.")
-    grantee = spi.scalar("SELECT keras._grantee($1)", (role, "text"))
+    return f"keras._may_{right}()", find_grantee(role)
+
+
+def find_grantee(role: str | None) -> str:
+    grantee: str | None = spi.scalar("SELECT keras._grantee($1)", (role, "text"))
     if grantee is None:
         raise PgKerasError(
             f'role "{excerpt(role)}" does not exist', "Name a role, or public.", SqlState.NO_OBJECT
         )
-    return f"keras._may_{right}()", grantee
+    return grantee

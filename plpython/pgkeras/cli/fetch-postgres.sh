@@ -19,7 +19,7 @@ from_conda() {
     [ -n "$conda" ] || fail "PGKERAS_POSTGRES=conda needs micromamba, mamba or conda on PATH."
     echo "Fetching PostgreSQL from conda-forge"
     "$conda" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
-        postgresql-plpython=18 "python=$python_version"
+        postgresql-plpython=18 pgvector "python=$python_version"
 }
 
 from_debian() {

@@ -48,11 +48,15 @@ class PrivateServer:
 
     @classmethod
     @contextmanager
-    def temporary(cls) -> Iterator["PrivateServer"]:
+    def temporary(cls, copy_of: "PrivateServer | None" = None) -> Iterator["PrivateServer"]:
+        """A new server, or a hot standby of another."""
         with tempfile.TemporaryDirectory(prefix="pgkeras-") as folder:
             server = cls(Path(folder))
             try:
-                server.start()
+                if copy_of:
+                    server._follow(copy_of)
+                else:
+                    server.start()
                 yield server
             finally:
                 server.stop()
@@ -119,6 +123,11 @@ class PrivateServer:
         self._cluster.mkdir(parents=True, exist_ok=True)
         self._make_private(self._cluster)
         self._run("initdb", "--username=postgres", "--auth-local=trust", "--auth-host=reject", "-N")
+
+    def _follow(self, primary: "PrivateServer") -> None:
+        self._make_private(self._cluster)
+        self._run("pg_basebackup", "-RN", "--checkpoint=fast", f"--dbname={primary.dsn()}")
+        self._launch()
 
     def _launch(self) -> None:
         sockets = self._cluster

@@ -1,7 +1,7 @@
 """Where SQL calls Python: checks the caller's right, and turns errors into the server's."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Literal, ParamSpec, TypeVar
 
@@ -14,6 +14,9 @@ from pgkeras.errors import PgKerasError, SqlState
 P = ParamSpec("P")
 T = TypeVar("T")
 Right = Literal["train", "predict"]
+Batch = tuple[list[bytes] | None, list[str | None] | None, list[str | None] | None]
+
+_EXPECTED = (PgKerasError, plpy.SPIError, OSError, MemoryError)
 
 
 def sql_function(needs: Right | None) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -25,9 +28,9 @@ def sql_function(needs: Right | None) -> Callable[[Callable[P, T]], Callable[P, 
         def call(*arguments: P.args, **keywords: P.kwargs) -> T:
             try:
                 if needs:
-                    _admit(needs)
+                    admit(needs)
                 return function(*arguments, **keywords)
-            except (PgKerasError, plpy.SPIError, OSError, MemoryError) as error:
+            except _EXPECTED as error:
                 problem = _as_ours(error)
             raised = error_class(problem.message)
             raised.sqlstate, raised.detail = str(problem.sqlstate), problem.detail
@@ -37,6 +40,19 @@ def sql_function(needs: Right | None) -> Callable[[Callable[P, T]], Callable[P, 
         return call
 
     return decorate
+
+
+def as_batches(batches: Iterator[tuple[list[bytes], list[str | None]]]) -> Iterator[Batch]:
+    """Rows of type keras._batch.
+
+    PL/Python garbles an error that a generator raises, so SQL raises it from a last row.
+    """
+    try:
+        for numbers, texts in batches:
+            yield numbers, texts, None
+    except _EXPECTED as error:
+        problem = _as_ours(error)
+        yield None, None, [str(problem.sqlstate), problem.message, problem.hint, problem.detail]
 
 
 def require_superuser(action: str) -> None:
@@ -55,7 +71,7 @@ def require_current_version(installed: str) -> None:
         )
 
 
-def _admit(right: Right) -> None:
+def admit(right: Right) -> None:
     caller = spi.query("SELECT * FROM keras._caller($1)", (right, "text"))[0]
     require_current_version(caller["version"])
     if not caller["allowed"]:

@@ -31,13 +31,13 @@ class TableName:
 def input_name(typed: str | None, argument: str) -> TableName:
     if typed is None or not typed.strip():
         raise PgKerasError("NULL/empty input table name", f"Give a table as {argument}.")
-    return _parse(typed)
+    return parse_name(typed)
 
 
 def output_name(typed: str | None, argument: str) -> TableName:
     if typed is None or typed.strip().lower() in ("", "null"):
         raise PgKerasError("NULL/empty output table name", f"Give a new name as {argument}.")
-    return _parse(typed)
+    return parse_name(typed)
 
 
 def column_name(item: str, suffix: str = "") -> str:
@@ -55,12 +55,12 @@ def identifier(item: str) -> str | None:
     return _parts(item)[0] if _IDENTIFIER.fullmatch(item) else None
 
 
-def _parse(typed: str) -> TableName:
-    message = f"invalid table name '{excerpt(typed)}'"
+def parse_name(typed: str, noun: str = "table") -> TableName:
+    message = f"invalid {noun} name '{excerpt(typed)}'"
     with spi.explained(message, _QUOTING):
         *schemas, name = _parts(typed)
     if len(schemas) > 1:
-        raise PgKerasError(message, "Write table or schema.table.", SqlState.BAD_NAME)
+        raise PgKerasError(message, f"Write {noun} or schema.{noun}.", SqlState.BAD_NAME)
     return TableName(typed, schemas[0] if schemas else None, name)
 
 

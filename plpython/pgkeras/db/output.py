@@ -39,7 +39,7 @@ def claim(name: TableName) -> TableName:
             "Use a shorter name, which leaves room for a suffix such as _summary.",
             SqlState.NAME_TOO_LONG,
         )
-    name = replace(name, schema=name.schema or spi.scalar("SELECT pg_catalog.current_schema()"))
+    name = in_schema(name)
     if find_table(name):
         raise PgKerasError(
             f"output table '{name.typed}' already exists",
@@ -49,6 +49,11 @@ def claim(name: TableName) -> TableName:
     with spi.rehearsal():
         create(name, [])
     return name
+
+
+def in_schema(name: TableName) -> TableName:
+    """Where CREATE TABLE would put it."""
+    return replace(name, schema=name.schema or spi.scalar("SELECT pg_catalog.current_schema()"))
 
 
 def require_distinct(columns: Sequence[str], hint: str) -> None:
@@ -61,10 +66,13 @@ def require_distinct(columns: Sequence[str], hint: str) -> None:
             )
 
 
-def create(name: TableName, fields: Sequence[Field], compress: bool = False) -> None:
+def create(
+    name: TableName, fields: Sequence[Field], compress: bool = False, title: str = ""
+) -> None:
     columns = ", ".join(f"{spi.quote(field.name)} {field.type}" for field in fields)
+    title = title or f"output table '{name.typed}'"
     hint = "Use a schema where the caller may create tables, in a transaction that may write."
-    with spi.explained(f"cannot create output table '{name.typed}'", hint):
+    with spi.explained(f"cannot create {title}", hint):
         spi.query(f"CREATE TABLE {name.sql} ({columns})")
     _store_binary_quickly(name, fields, compress)
 
@@ -114,6 +122,46 @@ def replace_with_row(table: Table, fields: Sequence[Field]) -> None:
         else:
             spi.query(f"DROP TABLE {table.sql}")
             create_with_row(table.name, fields)
+
+
+def create_from(name: TableName, select: str, parameters: Sequence[spi.Parameter]) -> int:
+    """This and the next two return the number of rows written."""
+    return spi.row_count(f"CREATE TABLE {name.sql} AS {select}", *parameters)
+
+
+def append_from(
+    table: Table,
+    columns: Sequence[str],
+    select: str,
+    parameters: Sequence[spi.Parameter],
+    prefix: str = "",
+) -> int:
+    insert = f"{prefix}INSERT INTO {table.sql} ({', '.join(map(spi.quote, columns))}) {select}"
+    with spi.explained(
+        f"cannot write to {table.title}", "Use a table of your own, with fitting columns."
+    ):
+        spi.query(f"EXPLAIN {insert}", *parameters)
+    return spi.row_count(insert, *parameters)
+
+
+def replace_from(table: Table, select: str, parameters: Sequence[spi.Parameter]) -> int:
+    """Keeps the table itself where its columns allow, and readers see its old rows meanwhile."""
+    columns = [(name, oid) for name, oid, _ in spi.result_columns(select, *parameters)]
+    if columns == list(table.columns.items()):
+        table.lock_out_writers()
+        # The new rows come from the snapshot before the DELETE, which ends before any is inserted.
+        after = (
+            f"SELECT * FROM ({select}) AS new "
+            "WHERE (SELECT pg_catalog.count(*) FROM old) IS NOT NULL"
+        )
+        prefix = f"WITH old AS (DELETE FROM {table.sql} RETURNING 1) "
+        return append_from(table, list(table.columns), after, parameters, prefix)
+    with spi.subtransaction():
+        with spi.explained(
+            f"cannot replace {table.title}", "Drop it, or give the same keep as before."
+        ):
+            spi.query(f"DROP TABLE {table.sql}")
+        return create_from(table.name, select, parameters)
 
 
 def _packed_array(values: NDArray[Any], at: int) -> tuple[str, spi.Parameter]:

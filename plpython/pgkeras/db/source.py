@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from operator import itemgetter
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,16 @@ from pgkeras.model.specs import Floats, Shape, show_shape
 from pgkeras.model.sql_list import split_list
 
 _DTYPES = {"bool": "?", "int2": "i2", "int4": "i4", "int8": "i8", "float4": "f4", "float8": "f8"}
+
+
+class Relation(Protocol):
+    """A table or a query."""
+
+    @property
+    def sql(self) -> str: ...
+
+    @property
+    def title(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -54,28 +65,33 @@ class Chunk:
         return len(self._rows)
 
     def column(self, position: int) -> list[Any]:
-        name = f"c{position}"
-        return [row[name] for row in self._rows]
+        return list(map(itemgetter(f"c{position}"), self._rows))
 
     def keys(self) -> list[Any]:
         return [row["key"] for row in self._rows]
 
     def name_row(self, at: int) -> str:
-        return self._describe(at, self._rows[at]["key"])
+        return self._describe(at, self._rows[at].get("key"))
+
+
+def row_key(table: Table) -> str | None:
+    """SQL by which a user can find a row again."""
+    key: str | None = spi.scalar("SELECT keras._row_key($1)", (table.oid, "oid"))
+    return key
 
 
 def scan(
-    table: Table, selected: Sequence[str], key: str | None = None, extra_row_bytes: int = 0
+    relation: Relation, selected: Sequence[str], key: str | None, extra_row_bytes: int = 0
 ) -> Iterator[Chunk]:
     """Streams the selected SQL. `key` tells the user which row is meant in an error."""
-    key = key or spi.scalar("SELECT keras._row_key($1)", (table.oid, "oid"))
-    columns = ", ".join(f"{sql} AS c{at}" for at, sql in enumerate(selected))
-    sql = f"SELECT {columns}, ({key or 'NULL'})::pg_catalog.text AS key FROM {table.sql}"
+    columns = [f"{sql} AS c{at}" for at, sql in enumerate(selected)]
+    columns += [f"({key})::pg_catalog.text AS key"] if key else []
+    sql = f"SELECT {', '.join(columns)} FROM {relation.sql}"
     before = 0
 
     def describe(at: int, value: Any) -> str:
         row = f"the row with {key} = {excerpt(value)}" if key else f"row {before + at + 1}"
-        return f"{row} of table {table}"
+        return f"{row} of {relation.title}"
 
     for rows in spi.stream(sql, extra_row_bytes):
         yield Chunk(rows, describe)
@@ -85,12 +101,12 @@ def scan(
 class ArrayReader:
     """Decodes one expression's arrays, which must be whole, finite and all of one shape."""
 
-    def __init__(self, expression: Expression, table: Table, scale: float = 1.0) -> None:
+    def __init__(self, expression: Expression, table: Relation, scale: float = 1.0) -> None:
         element = expression.type.element
         if element is None:
             packed = expression.type.builtin == "bytea"
             raise PgKerasError(
-                f'"{expression.text}" of table {table} has type {expression.type.shown}, '
+                f'"{expression.text}" of {table.title} has type {expression.type.shown}, '
                 "but must be an array of numbers",
                 "Give a table with one example in each row, not a packed table."
                 if packed
@@ -98,7 +114,7 @@ class ArrayReader:
                 SqlState.WRONG_TYPE,
             )
         self.name = expression.text
-        element = element if element in _DTYPES else "float4"
+        element = element if element in _DTYPES else "float8"
         self.sql = f"keras._array_bytes(({expression.text})::pg_catalog.{element}[])"
         self._dtype = np.dtype(_DTYPES[element])
         self._scale = np.float32(scale)
@@ -117,6 +133,23 @@ class ArrayReader:
             raise self._bad("holds NaN, infinity or a number too large for real", chunk, at)
         return scaled
 
+    def read_with_gaps(self, chunk: Chunk, position: int, shape: Shape) -> NDArray[Any]:
+        """NaN stands for NULL. A flat array of the right length will do for any shape."""
+        arrays, size = chunk.column(position), math.prod(shape)
+        values = self._view_together(arrays)
+        if values is not None and self.shape in (shape, (size,)):
+            return values
+        values = np.full((len(arrays), size), np.nan)
+        for at, raw in enumerate(arrays):
+            if raw is None or not (header := read_header(raw)).shape:
+                continue
+            if header.shape not in (shape, (size,)):
+                shapes = f"{show_shape(header.shape)}, not {show_shape(shape)},"
+                raise self._bad(f"has shape {shapes}", chunk, at)
+            found = np.frombuffer(raw, self._dtype, header.value_count, header.data_start)
+            values[at, slice(None) if header.present is None else header.present] = found
+        return values
+
     def _view_together(self, arrays: list[bytes | None]) -> NDArray[Any] | None:
         """The usual case, where every array has the same header, needs no loop."""
         first = arrays[0]
@@ -125,7 +158,7 @@ class ArrayReader:
         header = read_header(first)
         self.shape = self.shape or header.shape
         joined = b"".join(arrays)  # type: ignore[arg-type]
-        if header.has_bitmap or not header.shape or header.shape != self.shape:
+        if header.present is not None or not header.shape or header.shape != self.shape:
             return None
         if len(joined) != len(first) * len(arrays):
             return None

@@ -1,7 +1,7 @@
 """Queries and messages. Values travel as parameters, and names through `quote`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -29,18 +29,28 @@ def literal(text: str) -> str:
 
 
 def query(sql: str, *parameters: Parameter) -> Sequence[Row]:
-    plan = plpy.prepare(sql, [f"pg_catalog.{kind}" for _, kind in parameters])
-    rows: Sequence[Row] = plan.execute([value for value, _ in parameters])
-    return rows
+    return prepare(sql, *(kind for _, kind in parameters))([value for value, _ in parameters])
+
+
+def prepare(sql: str, *kinds: str) -> Callable[[Sequence[object]], Sequence[Row]]:
+    run: Callable[[Sequence[object]], Sequence[Row]]
+    run = plpy.prepare(sql, [f"pg_catalog.{kind}" for kind in kinds]).execute
+    return run
 
 
 def scalar(sql: str, *parameters: Parameter) -> Any:
     return next(iter(query(sql, *parameters)[0].values()))
 
 
-def result_columns(sql: str) -> list[tuple[str, int, int]]:
+def row_count(sql: str, *parameters: Parameter) -> int:
+    """Of the rows that a statement writes."""
+    result: Any = query(sql, *parameters)
+    return int(result.nrows())
+
+
+def result_columns(sql: str, *parameters: Parameter) -> list[tuple[str, int, int]]:
     """The name, type and type modifier of each column of a query, which is not run."""
-    result = plpy.execute(f"{sql} LIMIT 0")
+    result: Any = query(f"{sql} LIMIT 0", *parameters)
     return list(zip(result.colnames(), result.coltypes(), result.coltypmods(), strict=True))
 
 
@@ -63,12 +73,10 @@ def stream(sql: str, extra_row_bytes: int = 0) -> Iterator[Sequence[Row]]:
 
 def check_cancel() -> None:
     """PL/Python hears of a cancel only when it calls the server."""
-    _trivial_plan().execute()
+    kept_plan("SELECT")(())
 
 
-@cache
-def _trivial_plan() -> Any:
-    return plpy.prepare("SELECT")
+kept_plan = cache(prepare)  # for statements that run for every row
 
 
 def random_seed() -> int:
@@ -78,6 +86,10 @@ def random_seed() -> int:
 
 def info(message: str) -> None:
     plpy.info(message)
+
+
+def notice(message: str, hint: str | None = None) -> None:
+    plpy.notice(message, **({"hint": hint} if hint else {}))
 
 
 def warning(message: str, hint: str) -> None:
@@ -97,6 +109,11 @@ def explained(message: str, hint: str) -> Iterator[None]:
         raise PgKerasError(message, hint, state, f"{reason[:1].upper()}{reason[1:]}.") from None
 
 
+def subtransaction() -> AbstractContextManager[object]:
+    guard: AbstractContextManager[object] = plpy.subtransaction()
+    return guard
+
+
 class _Undo(Exception):
     pass
 
@@ -104,6 +121,6 @@ class _Undo(Exception):
 @contextmanager
 def rehearsal() -> Iterator[None]:
     """Rolls its statements back: the exact way to learn, before long work, if they would fail."""
-    with suppress(_Undo), plpy.subtransaction():
+    with suppress(_Undo), subtransaction():
         yield
         raise _Undo

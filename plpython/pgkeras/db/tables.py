@@ -24,6 +24,10 @@ class Table:
     def sql(self) -> str:
         return self.name.sql
 
+    @property
+    def title(self) -> str:
+        return f"table {self}"
+
     @cached_property
     def columns(self) -> dict[str, int]:
         """The type of each column, in order."""

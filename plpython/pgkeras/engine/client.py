@@ -1,7 +1,7 @@
 """A backend's side of one job on one worker."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
@@ -15,10 +15,14 @@ from pgkeras.errors import PgKerasError
 from pgkeras.model.specs import (
     Architecture,
     Batching,
+    Epoch,
     Floats,
+    Imported,
     Objective,
     Scores,
+    Servable,
     Signature,
+    Stopping,
     Training,
 )
 
@@ -42,6 +46,7 @@ class Job:
         self._site = site
         self._check_cancel = check_cancel
         self._report = report
+        self._on_epoch: Callable[[Epoch], None] = lambda _: None
         self._awaiting_answer = False
         self._connection = self._greeted_connection(threading)
 
@@ -70,6 +75,9 @@ class Job:
     def set_weights(self, weights: bytes) -> None:
         self._call("set_weights", weights)
 
+    def set_layer_weights(self, weights: Mapping[str, Sequence[Floats]]) -> None:
+        self._call("set_layer_weights", weights)
+
     def weights(self) -> bytes:
         return cast(bytes, self._call("weights"))
 
@@ -77,11 +85,13 @@ class Job:
         """Returns at once, so that the caller can read rows meanwhile."""
         self._send("compile", training, batching, total_steps)
 
-    def attach(self, dataset: DatasetFiles, objective: Objective) -> int:
+    def attach(
+        self, dataset: DatasetFiles, objective: Objective, units: Mapping[int, Floats] | None = None
+    ) -> int:
         """Returns the number by which the job knows these rows."""
         for file in dataset.files:
             file.flush()
-        self._send("attach", dataset.layout, objective)
+        self._send("attach", dataset.layout, objective, units or {})
         with self._worker_loss():
             for file in dataset.files:
                 send_handle(self._connection, file.fileno(), 0)
@@ -95,6 +105,41 @@ class Job:
 
     def train(self, dataset: int, epochs: int) -> None:
         self._call("train", dataset, epochs)
+
+    def fit(
+        self,
+        dataset: int,
+        validation: int | None,
+        stopping: Stopping,
+        on_epoch: Callable[[Epoch], None],
+    ) -> None:
+        """Trains, and leaves the model with the weights of its best epoch."""
+        self._on_epoch = on_epoch
+        self._call("fit", dataset, validation, stopping)
+
+    def outputs(self, dataset: int, start: int, stop: int) -> list[Floats]:
+        return cast(list[Floats], self._call("outputs", dataset, start, stop))
+
+    def onnx_graph(self, sample: Sequence[Floats]) -> bytes | None:
+        """None unless ONNX Runtime gives Keras's answers for the sample."""
+        return cast(bytes | None, self._call("onnx_graph", sample))
+
+    def keras_file(self) -> bytes:
+        return cast(bytes, self._call("keras_file"))
+
+    def layers(self) -> list[tuple[str, str, str, int]]:
+        """The name, class, output shape and number of weights of each."""
+        return cast(list[tuple[str, str, str, int]], self._call("layers"))
+
+    def read_model_file(self, data: bytes, architecture: str | None) -> Imported:
+        return cast(Imported, self._call("read_model_file", data, architecture))
+
+    def score(
+        self, digest: str, load: Callable[[], Servable], inputs: Sequence[Floats], layer: str | None
+    ) -> list[Floats]:
+        """A worker keeps recent models by their digest, so `load` is seldom called."""
+        outputs = self._call("score", digest, None, inputs, layer)
+        return cast(list[Floats], outputs or self._call("score", digest, load(), inputs, layer))
 
     def evaluate(self, dataset: int) -> Scores:
         return cast(Scores, self._call("evaluate", dataset))
@@ -137,7 +182,10 @@ class Job:
     def _answer(self) -> Any:
         with self._worker_loss():
             while isinstance(message := self._receive(self._connection), Progress):
-                self._report(message.text)
+                if isinstance(message.news, str):
+                    self._report(message.news)
+                else:
+                    self._on_epoch(message.news)
         self._awaiting_answer = False
         if isinstance(message, PgKerasError):
             raise message

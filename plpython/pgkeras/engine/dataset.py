@@ -19,5 +19,5 @@ class DatasetFiles(ExitStack):
         super().__init__()
         self.layout = layout
         self.files = [
-            self.enter_context(scratch_file(folder)) for _ in (*layout.inputs, *layout.targets)
+            self.enter_context(scratch_file(folder)) for _ in (*layout.inputs, *layout.answers)
         ]

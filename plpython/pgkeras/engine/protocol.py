@@ -10,10 +10,12 @@ result or `PgKerasError`.
 
 from dataclasses import dataclass
 
+from pgkeras.model.specs import Epoch
+
 GREETING = "ready"
 FINISH = "finish"
 
 
 @dataclass(frozen=True)
 class Progress:
-    text: str
+    news: str | Epoch

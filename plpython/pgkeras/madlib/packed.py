@@ -1,7 +1,8 @@
 """Reads a packed table, through its summary, and hands its rows to the engine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 from typing import IO
@@ -51,13 +52,18 @@ class PackedTable:
 
     def send(self, job: Job, objective: Objective) -> int:
         """Returns the number by which the job knows these rows."""
+        with self.unpacked() as dataset:
+            return job.attach(dataset, objective)
+
+    @contextmanager
+    def unpacked(self) -> Iterator[DatasetFiles]:
         with DatasetFiles(engine.FOLDER, self.layout) as dataset:
             for rows in spi.stream(self._buffer_query()):
                 for position, file in enumerate(dataset.files):
                     self._copy(rows, position, file)
             if not dataset.files[0].tell():
                 raise empty_table(self.table)
-            return job.attach(dataset, objective)
+            yield dataset
 
     def _first_shapes(self) -> tuple[Shape, ...]:
         columns = ", ".join(f"{shape} AS s{at}" for at, shape in enumerate(self._shapes))

@@ -133,6 +133,10 @@ def parse_fit_params(text: str | None) -> FitParams:
     )
 
 
+def parse_optimizer(text: str) -> Optimizer:
+    return _optimizer(ast.Constant(text[:MAX_CHARACTERS]))
+
+
 def _keywords(text: str, argument: str, allowed: tuple[str, ...]) -> dict[str, ast.expr]:
     if len(text) > MAX_CHARACTERS:
         raise PgKerasError(

@@ -10,7 +10,7 @@ from pgkeras.db import engine, output, spi
 from pgkeras.db.boundary import sql_function
 from pgkeras.db.names import input_name, output_name
 from pgkeras.db.output import Field
-from pgkeras.db.source import ArrayReader, expressions, scan
+from pgkeras.db.source import ArrayReader, expressions, row_key, scan
 from pgkeras.db.tables import empty_table, open_table
 from pgkeras.engine.dataset import scratch_file
 from pgkeras.errors import PgKerasError
@@ -150,7 +150,7 @@ class _Packer:
 
     def _read(self, spool: RowSpool) -> list[int]:
         readers = (*self.features, *self.labels)
-        for chunk in scan(self.source, [reader.sql for reader in readers]):
+        for chunk in scan(self.source, [reader.sql for reader in readers], row_key(self.source)):
             parts = [reader.read(chunk, position) for position, reader in enumerate(readers)]
             spool.append(parts)
         if not spool.rows:

@@ -56,7 +56,9 @@ class StoredModel:
 class TrainedModel:
     """A model table with its summary. `mst_key` picks one model from a table of several."""
 
-    def __init__(self, model_table: str | None, mst_key: int | None) -> None:
+    def __init__(
+        self, model_table: str | None, mst_key: int | None, needs_features: bool = False
+    ) -> None:
         table = open_table(input_name(model_table, "model_table"), FROM_FIT)
         table.require_columns(["model_weights", "model_arch"], FROM_FIT)
         if ("mst_key" in table.columns) != (mst_key is not None):
@@ -67,7 +69,7 @@ class TrainedModel:
         summary = table.companion("_summary", FROM_FIT)
         info = summary if mst_key is None else table.companion("_info", FROM_FIT)
         summary.require_columns([c for c in _SUMMARY_COLUMNS if c not in info.columns], FROM_FIT)
-        self.encoding = read_encoding(summary, FROM_FIT, needs_features=False)
+        self.encoding = read_encoding(summary, FROM_FIT, needs_features)
         info.require_columns(["compile_params"], FROM_FIT)
         settings = _row(info, mst_key, "compile_params::pg_catalog.text")
         self.compile_params: str | None = settings["compile_params"]

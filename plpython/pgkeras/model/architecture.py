@@ -10,7 +10,7 @@ from typing import Any
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model import allowlist, keras2
 from pgkeras.model.keras2 import Config
-from pgkeras.model.specs import Architecture
+from pgkeras.model.specs import Architecture, Shape
 
 MAX_CHARACTERS = 16_000_000
 MAX_LAYERS = 5_000
@@ -30,7 +30,8 @@ _UNSUPPORTED_SWITCHES = {
 }
 
 
-def parse_architecture(text: str) -> Architecture:
+def parse_architecture(text: str, default_shape: Shape | None = None) -> Architecture:
+    """A sequential model that states no input shape takes the default one."""
     if len(text) > MAX_CHARACTERS:
         raise _too_large(f"is longer than {MAX_CHARACTERS} characters")
     try:
@@ -43,7 +44,7 @@ def parse_architecture(text: str) -> Architecture:
     if not isinstance(model, dict) or not _layers_of(model):
         raise PgKerasError("cannot read a layer list from the architecture", _TO_JSON)
     try:
-        return _Copier(keras2.wrote(model)).architecture(model)
+        return _Copier(keras2.wrote(model)).architecture(model, default_shape)
     except (AttributeError, LookupError, StopIteration, TypeError) as error:
         raise PgKerasError(
             "the architecture is malformed",
@@ -58,14 +59,16 @@ class _Copier:
         self._layer_count = 0
         self._kinds: set[str] = set()
 
-    def architecture(self, model: Config) -> Architecture:
+    def architecture(self, model: Config, default_shape: Shape | None) -> Architecture:
         if model.get("class_name") not in allowlist.MODELS:
             raise _refused("model class", model.get("class_name"))
         copy = self._layer(model)
         config = copy["config"]
         if copy["class_name"] == "Sequential":
             if not config["layers"] or config["layers"][0]["class_name"] != "InputLayer":
-                raise _no_input_shape()
+                if default_shape is None:
+                    raise _no_input_shape()
+                config["layers"].insert(0, self._layer(_input_layer([None, *default_shape])))
             if len(config["layers"]) < 2:
                 raise PgKerasError("cannot read an output width from the architecture", _TO_JSON)
             names = [config["layers"][-1]["config"].get("name", "output")]
@@ -105,7 +108,7 @@ class _Copier:
     def _sequential(self, model: Config) -> Config:
         layers = _layers_of(model)
         if layers[0]["class_name"] != "InputLayer" and (shape := _input_shape(model)):
-            layers = [{"class_name": "InputLayer", "config": {"batch_shape": shape}}, *layers]
+            layers = [_input_layer(shape), *layers]
         config = _model_settings(model) | {"layers": [self._layer(layer) for layer in layers]}
         return _entry("keras", "Sequential", config)
 
@@ -168,6 +171,10 @@ def _layers_of(model: Config) -> list[Config]:
     config = model.get("config")
     layers = config.get("layers") if isinstance(config, dict) else config
     return layers if isinstance(layers, list) else []
+
+
+def _input_layer(batch_shape: list[int | None]) -> Config:
+    return {"class_name": "InputLayer", "config": {"batch_shape": batch_shape}}
 
 
 def _input_shape(layer: Config) -> list[int | None] | None:

@@ -5,22 +5,33 @@ element type, the size of each dimension and each lower bound. Then the bitmap, 
 """
 
 import math
+import re
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgkeras.model.specs import Shape
 
 _LENGTH_WORD = 4  # offsets count it, although the bytes that reach us lack it
+_PLAIN_ELEMENT = re.compile(r'[^\s{},"\\]+')
 
 
 @dataclass(frozen=True)
 class ArrayHeader:
     shape: Shape
     data_start: int
-    has_bitmap: bool
-    has_nulls: bool
+    present: NDArray[np.bool_] | None = None  # from the bitmap, if there is one
+
+    @property
+    def has_nulls(self) -> bool:
+        return self.present is not None and not self.present.all()
+
+    @property
+    def value_count(self) -> int:
+        return math.prod(self.shape) if self.present is None else int(self.present.sum())
 
 
 def read_header(raw: bytes) -> ArrayHeader:
@@ -28,8 +39,19 @@ def read_header(raw: bytes) -> ArrayHeader:
     shape = struct.unpack_from(f"={rank}i", raw, 12)
     end = 12 + 8 * rank
     if not offset:
-        return ArrayHeader(shape, end, has_bitmap=False, has_nulls=False)
+        return ArrayHeader(shape, end)
     # A bitmap stays after an update has filled every NULL.
     bitmap = np.frombuffer(raw[end : offset - _LENGTH_WORD], np.uint8)
     present = np.unpackbits(bitmap, count=math.prod(shape), bitorder="little")
-    return ArrayHeader(shape, offset - _LENGTH_WORD, has_bitmap=True, has_nulls=not present.all())
+    return ArrayHeader(shape, offset - _LENGTH_WORD, present.view(bool))
+
+
+def array_text(items: Iterable[str]) -> str:
+    """A one-dimensional array as SQL writes it."""
+    return "{" + ",".join(map(_element_text, items)) + "}"
+
+
+def _element_text(item: str) -> str:
+    if _PLAIN_ELEMENT.fullmatch(item) and item.upper() != "NULL":
+        return item
+    return '"' + item.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -18,6 +18,8 @@ class Architecture:
     config: str
     output_names: tuple[str, ...]
     layer_kinds: frozenset[str]  # class names
+    # In an ensemble, the layer before each output, whose members each learn from their own loss.
+    members: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Signature:
     inputs: tuple[FreeShape, ...]
     outputs: tuple[FreeShape, ...]
     weight_count: int
+    values_per_example: int  # of all activations
 
     @property
     def output_widths(self) -> list[int]:
@@ -41,6 +44,7 @@ class Objective:
     losses: tuple[str, ...]
     loss_weights: tuple[float, ...]
     metrics: tuple[str, ...]
+    standardised: tuple[int, ...] = ()  # outputs whose metrics need the target's own units
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Optimizer:
     name: str
     arguments: tuple[tuple[str, float | bool], ...] = ()
     decay: float = 0.0  # the learning rate at step t is divided by 1 + decay * t
+    averaged_steps: int = 0  # the span of a moving average of the weights, which is then judged
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Batching:
     batch_size: int = 32
     shuffle: bool | Literal["batch"] = True
     steps_per_epoch: int | None = None
+    whole_batches: bool = False  # the last batch of an epoch is filled up with its first rows
 
     def steps(self, rows: int) -> int:
         """In one epoch."""
@@ -68,6 +74,12 @@ class Layout:
 
     inputs: tuple[Shape, ...]
     targets: tuple[Shape, ...]
+    weighted: bool = False
+
+    @property
+    def answers(self) -> tuple[Shape, ...]:
+        """The targets, and then each row's weight if rows have one."""
+        return (*self.targets, ()) if self.weighted else self.targets
 
 
 @dataclass(frozen=True)
@@ -84,10 +96,47 @@ class Scores:
     metrics: tuple[float, ...]  # every metric of the first output, then of the second, and so on
 
 
+@dataclass(frozen=True)
+class Stopping:
+    epochs: int
+    patience: int | None  # epochs without a better validation loss; None keeps the last weights
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    loss: float  # the mean of its batches
+    validation: Scores | None
+    seconds: float
+    is_best: bool  # so far
+
+
+@dataclass(frozen=True)
+class Servable:
+    """What the engine needs to score: an ONNX graph, or else a network with its weights."""
+
+    graph: bytes | None
+    architecture: Architecture | None = None
+    weights: bytes = b""
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A model file that has passed the allow-list."""
+
+    model: Servable
+    signature: Signature
+
+
 def shape_fits(actual: Shape, expected: FreeShape) -> bool:
     return len(actual) == len(expected) and all(
         wanted in (None, size) for size, wanted in zip(actual, expected, strict=True)
     )
+
+
+def rows_per_pass(values_per_example: int) -> int:
+    """When nothing is trained: enough to be quick, and few enough to stay in cache."""
+    return min(8192, 4_000_000 // max(1, values_per_example) + 1)
 
 
 def show_shape(shape: FreeShape) -> str:

@@ -30,23 +30,29 @@ class Epochs:
         self._random = np.random.default_rng(seed)
         self._report = report
         self._steps_per_call = 16
+        self._last_report = time.monotonic()
         self._next_step = 0  # unshuffled epochs of `steps_per_epoch` go on where the last one ended
 
-    def run(self, rows: Rows, epochs: int) -> None:
-        last_report = time.monotonic()
-        for epoch in range(1, epochs + 1):
-            for step, steps in self._epoch(rows):
-                if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
-                    self._report(f"epoch {epoch} of {epochs}: batch {step} of {steps}")
-                    last_report = time.monotonic()
+    def run(self, rows: Rows, number: int, epochs: int) -> float:
+        """Trains for one of so many epochs, and returns the mean loss of its batches."""
+        total = 0.0
+        for step, steps, loss in self._calls(rows):
+            total += loss
+            if time.monotonic() - self._last_report > _SECONDS_BETWEEN_REPORTS:
+                self._report(f"epoch {number} of {epochs}: batch {step} of {steps}")
+                self._last_report = time.monotonic()
+        return total / self._batching.steps(rows.count)
 
-    def _epoch(self, rows: Rows) -> Iterator[tuple[int, int]]:
-        """Trains, and yields its place after each call of the loop."""
+    def _calls(self, rows: Rows) -> Iterator[tuple[int, int, float]]:
+        """Trains, and yields its place and the summed losses after each call of the loop."""
         size, shuffle = self._batching.batch_size, self._batching.shuffle
         order = np.arange(rows.count, dtype=np.int32)
         if shuffle is True:
             self._random.shuffle(order)
-        whole, steps = rows.count // size, -(-rows.count // size)
+        steps = -(-rows.count // size)
+        if self._batching.whole_batches:
+            order = np.resize(order, steps * size)
+        whole = len(order) // size
         grid = order[: whole * size].reshape(whole, size)
         batches = tf.constant(self._random.permutation(grid) if shuffle == "batch" else grid)
 
@@ -56,11 +62,11 @@ class Epochs:
         while step < min(end, whole):
             stop = min(end, whole, step + self._steps_per_call)
             began = time.monotonic()
-            self._loop.run(rows, batches, step, stop, self._xla)
+            loss = self._loop.run(rows, batches, step, stop, self._xla)
             if stop - step == self._steps_per_call and time.monotonic() - began < _SECONDS_PER_CALL:
                 self._steps_per_call *= 4
             step = stop
-            yield step, steps
+            yield step, steps, loss
         if end > whole:  # XLA would compile again for this one short batch
-            self._loop.run(rows, tf.constant(order[None, whole * size :]), 0, 1, xla=False)
-            yield steps, steps
+            short = tf.constant(order[None, whole * size :])
+            yield steps, steps, self._loop.run(rows, short, 0, 1, xla=False)

@@ -1,6 +1,6 @@
 """What a worker does for one statement. `engine.client.Job` calls these methods."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
@@ -8,7 +8,9 @@ import keras
 import tensorflow as tf
 
 from pgkeras.engine.protocol import Progress
+from pgkeras.engine.worker import exporting, importing, served
 from pgkeras.engine.worker.epochs import Epochs
+from pgkeras.engine.worker.fitting import fit
 from pgkeras.engine.worker.judge import Judge
 from pgkeras.engine.worker.network import flatten
 from pgkeras.engine.worker.programs import fresh_program
@@ -18,10 +20,13 @@ from pgkeras.model.specs import (
     Architecture,
     Batching,
     Floats,
+    Imported,
     Layout,
     Objective,
     Scores,
+    Servable,
     Signature,
+    Stopping,
     Training,
 )
 
@@ -46,7 +51,7 @@ class Job:
             if not self.gpus():
                 raise PgKerasError(
                     "a GPU was asked for, but this host has none that TensorFlow can use",
-                    "Leave use_gpus off to compute on the CPU.",
+                    "Leave use_gpus off, or device at 'cpu', to compute on the CPU.",
                     SqlState.NOT_READY,
                 )
             self.device = "/GPU:0"
@@ -57,6 +62,10 @@ class Job:
 
     def set_weights(self, weights: bytes) -> None:
         self._program.network.set_weights(weights)
+
+    def set_layer_weights(self, weights: Mapping[str, Sequence[Floats]]) -> None:
+        for name, arrays in weights.items():
+            self._program.network.model.get_layer(name).set_weights(arrays)
 
     def weights(self) -> bytes:
         return flatten(self._program.network.weights)
@@ -69,10 +78,11 @@ class Job:
             loop, batching, total_steps, self._seed, lambda text: connection.send(Progress(text))
         )
 
-    def attach(self, layout: Layout, objective: Objective) -> int:
-        descriptors = [recv_handle(self._connection) for _ in (*layout.inputs, *layout.targets)]
+    def attach(self, layout: Layout, objective: Objective, units: Mapping[int, Floats]) -> int:
+        descriptors = [recv_handle(self._connection) for _ in (*layout.inputs, *layout.answers)]
         rows = Rows(layout, descriptors)
         judge = self._program.judge(objective, layout)
+        judge.set_units(units)
         judge.require_known_classes(rows)
         self._datasets.append((rows, judge))
         return len(self._datasets) - 1
@@ -84,7 +94,41 @@ class Job:
         return self._optimizer.state()
 
     def train(self, dataset: int, epochs: int) -> None:
-        self._epochs.run(self._datasets[dataset][0], epochs)
+        for number in range(1, epochs + 1):
+            self._epochs.run(self._datasets[dataset][0], number, epochs)
+
+    def fit(self, dataset: int, validation: int | None, stopping: Stopping) -> None:
+        for epoch in fit(
+            self._program.network,
+            self._optimizer,
+            self._epochs,
+            self._datasets[dataset],
+            None if validation is None else self._datasets[validation],
+            stopping,
+        ):
+            self._connection.send(Progress(epoch))
+
+    def outputs(self, dataset: int, start: int, stop: int) -> list[Floats]:
+        return self.predict([x[start:stop].numpy() for x in self._datasets[dataset][0].inputs])
+
+    def onnx_graph(self, sample: Sequence[Floats]) -> bytes | None:
+        return exporting.checked_onnx_graph(self._program.network, sample)
+
+    def keras_file(self) -> bytes:
+        return exporting.keras_file(self._program.network)
+
+    def layers(self) -> list[tuple[str, str, str, int]]:
+        return exporting.layer_table(self._program.network)
+
+    def read_model_file(self, data: bytes, architecture: str | None) -> Imported:
+        if architecture:
+            return importing.read_json_and_weights(architecture, data)
+        return importing.read_model_file(data)
+
+    def score(
+        self, digest: str, model: Servable | None, inputs: Sequence[Floats], layer: str | None
+    ) -> list[Floats] | None:
+        return served.score(digest, model, inputs, layer)
 
     def evaluate(self, dataset: int) -> Scores:
         rows, judge = self._datasets[dataset]

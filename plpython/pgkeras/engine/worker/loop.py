@@ -34,7 +34,7 @@ class TrainingLoop:
         function = tf.function(self._steps, autograph=False, jit_compile=bool(xla_batch_size))
         return function.get_concrete_function(
             tensor_specs(self._layout.inputs),
-            tensor_specs(self._layout.targets),
+            tensor_specs(self._layout.answers),
             tf.TensorSpec((None, xla_batch_size), tf.int32),
             index,
             index,
@@ -43,35 +43,35 @@ class TrainingLoop:
     def suits_xla(self, total_steps: int) -> bool:
         return total_steps >= _STEPS_TO_REPAY_XLA and all(map(_suits_xla, self._network.layers))
 
-    def run(self, rows: Rows, batches: Any, start: int, stop: int, xla: bool) -> None:
-        """Takes one step for each of `batches[start:stop]`, which hold row numbers."""
+    def run(self, rows: Rows, batches: Any, start: int, stop: int, xla: bool) -> float:
+        """Steps through `batches[start:stop]`, which hold row numbers, and sums their losses."""
         arguments = (rows.inputs, rows.targets, batches, tf.constant(start), tf.constant(stop))
         if xla and self._xla_compiles:
             try:
-                self.traced(batches.shape[1])(*arguments)
-                return
+                return float(self.traced(batches.shape[1])(*arguments))
             except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
                 self._xla_compiles = False  # which shows before any step is taken
-        self.traced(None)(*arguments)
+        return float(self.traced(None)(*arguments))
 
     def _steps(
         self, inputs: list[Any], targets: list[Any], batches: Any, start: Any, stop: Any
     ) -> Any:
-        def step(at: Any) -> list[Any]:
+        def step(at: Any, total: Any) -> list[Any]:
             batch = tf.gather(batches, at)
-            self._step(
+            loss = self._step(
                 *([tf.gather(column, batch) for column in side] for side in (inputs, targets))
             )
-            return [at + 1]
+            return [at + 1, total + loss]
 
-        return tf.while_loop(lambda at: at < stop, step, [start], parallel_iterations=1)
+        return tf.while_loop(lambda at, _: at < stop, step, [start, 0.0], parallel_iterations=1)[1]
 
-    def _step(self, inputs: list[Any], targets: list[Any]) -> None:
+    def _step(self, inputs: list[Any], targets: list[Any]) -> Any:
         with tf.GradientTape() as tape:
             outputs = self._network.forward(inputs, training=True)
             loss = self._judge.loss(targets, outputs, self._row_weights(targets[0]))
         if variables := self._network.model.trainable_variables:
             self.optimizer.keras.apply(tape.gradient(loss, variables), variables)
+        return loss
 
     def _row_weights(self, target: Any) -> Any:
         if not self._class_weights:

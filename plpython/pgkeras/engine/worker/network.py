@@ -14,12 +14,10 @@ from pgkeras.engine.threads import THREADS, Threading, threading_for
 from pgkeras.engine.worker.rewrites import rewrite_for_speed
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model import keras2
-from pgkeras.model.specs import Architecture, Floats, Signature
+from pgkeras.model.specs import Architecture, Floats, Signature, rows_per_pass
 
 MAX_WEIGHTS = 250_000_000  # one bytea value holds them
 MAX_VALUES_PER_EXAMPLE = 1_000_000_000
-_VALUES_PER_PASS = 4_000_000  # of the activations, when nothing is trained
-_MAX_ROWS_PER_PASS = 8192
 
 
 def _keras2_hard_sigmoid(x: Any) -> Any:
@@ -31,18 +29,22 @@ keras.saving.get_custom_objects()[keras2.HARD_SIGMOID] = _keras2_hard_sigmoid
 
 class Network:
     def __init__(self, architecture: Architecture, seed: int, on_cpu: bool) -> None:
-        self._architecture = architecture
+        self.architecture = architecture
         in_lanes = on_cpu and threading_for(architecture.layer_kinds) is Threading.LANES
         self._lanes = THREADS if in_lanes else 1
         try:
             with keras.StatelessScope(initialize_variables=False):  # allocates nothing
-                self._values_per_example = _measure(self._build(seed))
+                self._values_per_example = _measure(build(architecture, seed))
         finally:
             keras.backend.clear_session(free_memory=False)  # or a later build would allocate it
-        self.model = self._build(seed)
+        self.model = build(architecture, seed)
         if on_cpu:
             rewrite_for_speed(self.model)
-        self.weights = _ordered_weights(self.model, json.loads(architecture.config))
+        self.weights = ordered_weights(self.model, json.loads(architecture.config))
+        self._trained = self.model
+        if architecture.members:
+            members = [self.model.get_layer(name).output for name in architecture.members]
+            self._trained = keras.Model(self.model.inputs, members)
         self.layers = list(self.model._flatten_layers())
         self._predict = tf.function(self.forward, autograph=False, reduce_retracing=True)
 
@@ -52,6 +54,7 @@ class Network:
             tuple(tuple(tensor.shape[1:]) for tensor in self.model.inputs),
             tuple(tuple(tensor.shape[1:]) for tensor in self.model.outputs),
             count_values(self.weights),
+            self._values_per_example,
         )
 
     @property
@@ -61,14 +64,21 @@ class Network:
 
     def reset(self, seed: int) -> None:
         """Gives every variable, random state included, the value that a new model would have."""
-        for ours, new in zip(self.model.variables, self._build(seed).variables, strict=True):
+        fresh = build(self.architecture, seed)
+        for ours, new in zip(self.model.variables, fresh.variables, strict=True):
             ours.assign(new.value)
 
     def set_weights(self, data: bytes) -> None:
         assign_flat(self.weights, data)
-        for layer in self.layers:
-            if isinstance(layer, keras.layers.Normalization):
-                layer.finalize_state()
+        finalize_state(self.model)
+
+    def plain_copy(self) -> Any:
+        """The model as Keras builds it, without our rewrites, for use elsewhere."""
+        copy = build(self.architecture, 0)
+        for theirs, ours in zip(copy.weights, self.model.weights, strict=True):
+            theirs.assign(ours.value)
+        finalize_state(copy)
+        return copy
 
     def forward(self, inputs: Sequence[Any], training: bool = False) -> list[Any]:
         cast = [tf.cast(x, end.dtype) for x, end in zip(inputs, self.model.inputs, strict=True)]
@@ -79,9 +89,8 @@ class Network:
         return [tf.concat(parts, axis=0) for parts in zip(*lanes, strict=True)]
 
     def passes(self, inputs: Sequence[Any]) -> Iterator[tuple[int, int]]:
-        """Row ranges that are large enough to be quick, and small enough to stay in cache."""
         values = self._values_per_example + sum(math.prod(x.shape[1:]) for x in inputs)
-        rows, size = inputs[0].shape[0], min(_MAX_ROWS_PER_PASS, _VALUES_PER_PASS // values + 1)
+        rows, size = inputs[0].shape[0], rows_per_pass(values)
         return ((start, min(start + size, rows)) for start in range(0, rows, size))
 
     def predict(self, inputs: Sequence[Floats]) -> list[Floats]:
@@ -97,16 +106,26 @@ class Network:
         return [output[: stop - start] for output in outputs]
 
     def _call(self, inputs: list[Any], training: bool) -> list[Any]:
-        given = inputs[0] if isinstance(self.model, keras.Sequential) else inputs
-        return list(keras.tree.flatten(self.model(given, training=training)))
+        return call(self._trained if training else self.model, inputs, training)
 
-    def _build(self, seed: int) -> Any:
-        keras.utils.set_random_seed(seed)
-        config = json.loads(self._architecture.config)
-        model = keras.saving.deserialize_keras_object(config, safe_mode=True)
-        if isinstance(model, keras.Sequential):
-            model.build(model._layers[0].batch_shape)
-        return model
+
+def build(architecture: Architecture, seed: int) -> Any:
+    keras.utils.set_random_seed(seed)
+    model = keras.saving.deserialize_keras_object(json.loads(architecture.config), safe_mode=True)
+    if isinstance(model, keras.Sequential):
+        model.build(model._layers[0].batch_shape)
+    return model
+
+
+def call(model: Any, inputs: list[Any], training: bool = False) -> list[Any]:
+    given = inputs[0] if isinstance(model, keras.Sequential) else inputs
+    return list(keras.tree.flatten(model(given, training=training)))
+
+
+def finalize_state(model: Any) -> None:
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()
 
 
 def count_values(variables: Sequence[Any]) -> int:
@@ -125,19 +144,21 @@ def assign_flat(variables: Sequence[Any], data: bytes | memoryview) -> None:
         start = stop
 
 
-def _ordered_weights(model: Any, config: dict[str, Any]) -> list[Any]:
-    """Layer by layer as the JSON lists them, which need not be the order that Keras derives."""
+def ordered_layers(model: Any, config: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+    """Each layer with its JSON, as that lists them, which need not be the order Keras derives."""
     entries = [entry for entry in config["config"]["layers"] if entry["class_name"] != "InputLayer"]
     if isinstance(model, keras.Sequential):
-        pairs = list(zip(model.layers, entries, strict=True))
-    else:
-        by_name = {layer.name: layer for layer in model.layers}
-        pairs = [(by_name[entry["name"]], entry) for entry in entries if entry["name"] in by_name]
+        return list(zip(model.layers, entries, strict=True))
+    by_name = {layer.name: layer for layer in model.layers}
+    return [(by_name[entry["name"]], entry) for entry in entries if entry["name"] in by_name]
+
+
+def ordered_weights(model: Any, config: dict[str, Any]) -> list[Any]:
     return [
         weight
-        for layer, entry in pairs
+        for layer, entry in ordered_layers(model, config)
         for weight in (
-            _ordered_weights(layer, entry) if isinstance(layer, keras.Model) else layer.weights
+            ordered_weights(layer, entry) if isinstance(layer, keras.Model) else layer.weights
         )
     ]
 

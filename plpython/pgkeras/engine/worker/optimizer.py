@@ -2,9 +2,12 @@
 
 import hashlib
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from pgkeras.engine.worker.network import Network, assign_flat, count_values, flatten
 from pgkeras.model.specs import Optimizer
@@ -21,6 +24,8 @@ class ResumableOptimizer:
             rate = float(kind(**arguments).learning_rate)
             schedule = keras.optimizers.schedules.InverseTimeDecay(rate, 1, spec.decay)
             arguments["learning_rate"] = schedule
+        if spec.averaged_steps:
+            arguments |= {"use_ema": True, "ema_momentum": 1 - 1 / spec.averaged_steps}
         self._network = network
         self._name = spec.name
         self.keras = kind(**arguments)
@@ -31,6 +36,17 @@ class ResumableOptimizer:
             if variable.name not in ("iteration", "learning_rate")
         ]
         self._fresh = flatten(self._slots)
+        self._swap = tf.function(self._swap_averages, autograph=False)
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Puts the moving averages, where they are kept, in place of the weights for a while."""
+        if not self.keras.use_ema:
+            yield
+            return
+        self._swap()
+        yield
+        self._swap()
 
     def reset(self) -> None:
         self._assign(0, self._fresh)
@@ -48,6 +64,13 @@ class ResumableOptimizer:
             return False
         self._assign(steps, memoryview(state)[_HEADER.size :])
         return True
+
+    def _swap_averages(self) -> None:
+        averages = self.keras._model_variables_moving_average
+        for weight, average in zip(self._network.model.trainable_variables, averages, strict=True):
+            held = tf.convert_to_tensor(weight)
+            weight.assign(average)
+            average.assign(held)
 
     def _assign(self, steps: int, slots: bytes | memoryview) -> None:
         self.keras.iterations.assign(steps)

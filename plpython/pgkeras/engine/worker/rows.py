@@ -14,7 +14,7 @@ from pgkeras.model.specs import Layout, Shape
 class Rows:
     def __init__(self, layout: Layout, descriptors: Sequence[int]) -> None:
         try:
-            shapes = (*layout.inputs, *layout.targets)
+            shapes = (*layout.inputs, *layout.answers)
             columns = [_map(*column) for column in zip(descriptors, shapes, strict=True)]
         finally:
             for descriptor in descriptors:

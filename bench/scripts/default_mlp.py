@@ -1,0 +1,31 @@
+"""Prints the seconds that model.fit takes for 10 epochs of an MLP, on a table in memory."""
+
+import sys
+import time
+
+import keras
+import numpy as np
+import psycopg
+
+from bench.scripts.common import is_text, read_table
+
+
+def encoded(column):
+    if is_text(column):
+        codes = np.unique(list(map(str, column)), return_inverse=True)[1]
+        return np.eye(codes.max() + 1)[codes]
+    values = np.array(column, float)[:, None]
+    return np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))
+
+
+dsn, table, target = sys.argv[1:]
+with psycopg.connect(dsn) as connection:
+    columns, y = read_table(connection, table, target)
+x = np.hstack([encoded(column) for column in columns], dtype="f")
+last = keras.layers.Dense(1, "sigmoid" if is_text(y) else None)
+model = keras.Sequential([*(keras.layers.Dense(64, "relu") for _ in range(2)), last])
+model.compile("adam", "binary_crossentropy" if is_text(y) else "mse")
+y = encoded(y)[:, -1]
+began = time.perf_counter()
+model.fit(x, y, epochs=10, verbose=0)
+print(time.perf_counter() - began)

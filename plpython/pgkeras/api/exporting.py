@@ -1,0 +1,28 @@
+"""keras.export_model."""
+
+from pgkeras.api.arguments import choice
+from pgkeras.db import engine, versions
+from pgkeras.db.boundary import sql_function
+from pgkeras.db.models import model_name, open_anchor, open_version, require_owner
+from pgkeras.errors import PgKerasError, SqlState
+
+
+@sql_function(needs="predict")
+def export_model(model: str | None, wanted: str | None) -> bytes:
+    form = choice(wanted and wanted.lstrip("."), "format", ("keras", "onnx", "encoders"))
+    name = model_name(model)
+    version = open_version(name)
+    require_owner(open_anchor(name))
+    if form == "encoders":
+        return versions.read_part(version, "recipe")
+    if form == "onnx":
+        if graph := versions.read_part(version, "graph"):
+            return graph
+        raise PgKerasError(
+            f"ONNX cannot hold model {name}", "Export it as 'keras'.", SqlState.NOT_SUPPORTED
+        )
+    architecture, weights = versions.read_network(version, "become a .keras file")
+    with engine.start_job(architecture) as job:
+        job.build(architecture, 0, use_gpu=False)
+        job.set_weights(weights)
+        return job.keras_file()

@@ -1,0 +1,65 @@
+"""keras.predict: the rows of a source, scored in batches, with fixed columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pgkeras.db.boundary import Batch, as_batches, sql_function
+from pgkeras.db.relations import Source, open_source
+from pgkeras.model.sql_list import split_list
+from pgkeras.scoring.predictor import open_model
+from pgkeras.tabular.columns import Doubles
+from pgkeras.tabular.targets import Target, Task
+
+
+@sql_function(needs="predict")
+def predict(
+    model: str | None, source: str | None, key: str | None, target: str | None
+) -> Iterator[Batch]:
+    predictor, version = open_model(model)
+    chosen, span = predictor.choose(target)
+    rows = open_source(source)
+    blocks = rows.blocks([predictor.recipe.reading()], _key(rows, key))
+
+    def batches() -> Iterator[tuple[list[bytes], list[str | None]]]:
+        before = 0
+        for block in blocks:
+            answers = predictor.answers(block.raws[0])[:, span]
+            numbers = range(before + 1, (before := before + len(answers)) + 1)
+            keys = block.carried[0] if block.carried else list(map(str, numbers))
+            classes, *figures = _columns(chosen, answers)
+            if (each := len(classes) // len(keys)) > 1:
+                keys = [key for key in keys for _ in range(each)]
+            packed = [b"" if column is None else column.tobytes() for column in figures]
+            yield [*packed, np.full(len(keys), version.number, np.int32).tobytes()], keys + classes
+
+    return as_batches(batches())
+
+
+def _key(source: Source, key: str | None) -> list[str]:
+    """Without one, rows are numbered."""
+    columns = source.key_columns
+    if key is not None:
+        names = [key] if source.has(key) else split_list(key, "key")
+        columns = [source.find(name, "given as key") for name in names]
+    return [f"({', '.join(column.sql for column in columns)})::pg_catalog.text"] if columns else []
+
+
+def _columns(
+    target: Target, answers: Doubles
+) -> tuple[list[str | None], Doubles | None, Doubles | None, Doubles | None]:
+    """class, confidence, probability and value. Several labels or numbers get a row each."""
+    if target.has_one_class:
+        scores = target.probabilities(answers)
+        classes = list(map(target.classes.__getitem__, scores.argmax(axis=1).tolist()))
+        return (
+            [*classes],
+            scores.max(axis=1),
+            scores[:, 1] if target.task is Task.BINARY else None,
+            None,
+        )
+    names: list[str | None] = [*(target.classes or map(str, range(target.units)))]
+    if target.task is Task.MULTILABEL:
+        return names * len(answers), None, answers, None
+    names = names if target.units > 1 else [None]
+    return names * len(answers), None, None, answers

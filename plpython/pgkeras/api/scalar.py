@@ -1,0 +1,133 @@
+"""The functions that score one row. They run for every row of a scan, so they do little else."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from pgkeras.api.classes import class_place
+from pgkeras.db.boundary import sql_function
+from pgkeras.errors import PgKerasError
+from pgkeras.scoring.attribution import shapley_values, typical_row
+from pgkeras.scoring.predictor import Predictor, open_model
+from pgkeras.tabular.columns import Doubles, Raw
+from pgkeras.tabular.targets import Target, Task
+
+# Finding the model checks the caller's right, so none of these needs another check.
+
+
+@sql_function(needs=None)
+def predict_class(
+    model: str | None, document: str | None, numbers: bytes | None, target: str | None
+) -> str | None:
+    predictor, chosen, span = _open(model, target)
+    if chosen.task is Task.REGRESSION:
+        raise _unsuited(chosen, "Use keras.predict_value().")
+    if (answers := _answers(predictor, document, numbers)) is None:
+        return None
+    probabilities = chosen.probabilities(answers[:, span])
+    if chosen.has_one_class:
+        return chosen.classes[probabilities.argmax()]
+    return chosen.label_arrays(probabilities)[0]
+
+
+@sql_function(needs=None)
+def predict_proba(
+    model: str | None,
+    document: str | None,
+    numbers: bytes | None,
+    name: str | None,
+    target: str | None,
+) -> float | None:
+    predictor, chosen, span = _open(model, target)
+    if chosen.task is Task.REGRESSION:
+        raise _unsuited(chosen, "Use keras.predict_value().")
+    if name is None and chosen.task is not Task.BINARY:
+        raise _unsuited(chosen, "Give the class, or use keras.predict_array().")
+    place = 1 if name is None else class_place(chosen, name)
+    if (answers := _answers(predictor, document, numbers)) is None:
+        return None
+    if chosen.task is Task.BINARY and chosen.units == 1:
+        return answers.item(span.start) if place else 1 - answers.item(span.start)
+    return answers.item(span.start + place)
+
+
+@sql_function(needs=None)
+def predict_value(
+    model: str | None, document: str | None, numbers: bytes | None, target: str | None
+) -> float | None:
+    predictor, chosen, span = _open(model, target)
+    if chosen.task is not Task.REGRESSION:
+        raise _unsuited(chosen, "Use keras.predict_class() or keras.predict_proba().")
+    if chosen.units > 1:
+        raise PgKerasError(
+            f"the model predicts {chosen.units} numbers",
+            "Give target, or use keras.predict_array().",
+        )
+    answers = _answers(predictor, document, numbers)
+    return None if answers is None else answers.item(span.start)
+
+
+@sql_function(needs=None)
+def predict_array(
+    model: str | None, document: str | None, numbers: bytes | None, layer: str | None
+) -> list[float] | None:
+    predictor, _ = open_model(model)
+    if (values := predictor.row_input.values(document, numbers)) is None:
+        return None
+    raw = predictor.row_input.raw(values)
+    outputs = predictor.answers(raw) if layer is None else predictor.layer_output(raw, layer)
+    found: list[float] = outputs[0].tolist()
+    return found
+
+
+@sql_function(needs=None)
+def explain_prediction(
+    model: str | None,
+    document: str | None,
+    numbers: bytes | None,
+    name: str | None,
+    target: str | None,
+) -> list[tuple[str, str | None, float, float, float, str | None]]:
+    predictor, chosen, span = _open(model, target)
+    place = None if name is None else class_place(chosen, name)
+    if (values := predictor.row_input.values(document, numbers)) is None:
+        return []
+    features, row = predictor.recipe.features, predictor.row_input.raw(values)[0]
+    typical = typical_row(features)
+
+    def scores(raw: Raw) -> Doubles:
+        answers = predictor.answers(raw)[:, span]
+        return chosen.probabilities(answers) if chosen.classes else answers
+
+    baseline, prediction = scores(np.array([typical, row])).tolist()
+    if place is None:
+        if chosen.task is Task.REGRESSION and chosen.units > 1:
+            raise PgKerasError(f"the model predicts {chosen.units} numbers", "Give one target.")
+        place = 1 if chosen.task is Task.BINARY else int(np.argmax(prediction))
+    widths = [feature.column.width for feature in features]
+    shares = shapley_values(lambda raw: scores(raw)[:, place], row, typical, widths).tolist()
+    shown = chosen.classes[place] if chosen.classes else None
+    rows = [
+        (feature.column.name, _text(value), share, baseline[place], prediction[place], shown)
+        for feature, value, share in zip(features, values, shares, strict=True)
+    ]
+    return sorted(rows, key=lambda row: -abs(row[2]))
+
+
+def _open(model: str | None, target: str | None) -> tuple[Predictor, Target, slice]:
+    predictor, _ = open_model(model)
+    return predictor, *predictor.choose(target)
+
+
+def _answers(predictor: Predictor, document: str | None, numbers: bytes | None) -> Doubles | None:
+    values = predictor.row_input.values(document, numbers)
+    return None if values is None else predictor.answers(predictor.row_input.raw(values))
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, default=list)
+
+
+def _unsuited(target: Target, hint: str) -> PgKerasError:
+    return PgKerasError(f'target "{target.name}" of the model is {target.task}', hint)

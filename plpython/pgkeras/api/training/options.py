@@ -1,0 +1,124 @@
+"""The arguments of keras.train, checked as far as that needs no rows."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pgkeras.api.arguments import PROMOTIONS, choice, flat_names, in_range, json_object, wanted_task
+from pgkeras.errors import PgKerasError, excerpt
+from pgkeras.madlib.params import parse_optimizer
+from pgkeras.model.architecture import parse_architecture
+from pgkeras.model.objectives import LOSSES, METRICS, find_function
+from pgkeras.model.optimizers import is_number, make_optimizer
+from pgkeras.model.specs import Optimizer
+from pgkeras.tabular.networks import Design, parse_design
+
+MAX_EPOCHS = 100_000
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """In the order of the SQL function."""
+
+    model: str | None
+    source: str | None
+    target: str | None
+    features: list[Any] | None
+    exclude: list[Any] | None
+    task: str | None
+    encoders: str | None
+    architecture: str | None
+    validation_fraction: float | None
+    validation_source: str | None
+    epochs: int | None
+    batch_size: int | None
+    optimizer: str | None
+    loss: str | None
+    metrics: list[Any] | None
+    class_weight: str | None
+    weight_column: str | None
+    seed: int | None
+    warm_start: bool | None
+    promote: str | None
+    device: str | None
+    learning_rate: float | None
+    patience: int | None
+    early_stopping: bool | None
+    group_column: str | None
+    time_column: str | None
+
+
+class Options:
+    def __init__(self, given: Arguments) -> None:
+        self.given = given
+        in_range(given.epochs, "epochs", 1, MAX_EPOCHS)
+        in_range(given.patience, "patience", 1, MAX_EPOCHS)
+        in_range(given.batch_size, "batch_size", 1, 1 << 24)
+        in_range(given.validation_fraction, "validation_fraction", 0, 0.9)
+        in_range(given.learning_rate, "learning_rate", 0, 1e30)
+        _refuse_rivals(given, "validation_source", "validation_fraction")
+        _refuse_rivals(given, "validation_source", "group_column", "time_column")
+        for argument in ("features", "exclude", "task", "encoders", "architecture"):
+            _refuse_rivals(given, "warm_start", argument)
+        self.features = flat_names(given.features, "features")
+        self.exclude = flat_names(given.exclude, "exclude") or []
+        self.task = wanted_task(given.task)
+        self.encoders = json_object(given.encoders, "encoders", '{"zip": "category"}')
+        self.promote = choice(given.promote, "promote", PROMOTIONS)
+        self.use_gpu = choice(given.device, "device", ("cpu", "gpu")) == "gpu"
+        self.design = _design(given.architecture)  # None for a user's own network
+        self.optimizer = None if given.optimizer is None else _optimizer(given.optimizer)
+        self.loss = None if given.loss is None else _function("loss", given.loss, LOSSES)
+        names = flat_names(given.metrics, "metrics") or []
+        self.metrics = {name: _function("metric", name, METRICS) for name in names}
+        self.class_weight = _class_weight(given.class_weight)
+
+    def with_learning_rate(self, optimizer: Optimizer) -> Optimizer:
+        if self.given.learning_rate is None:
+            return optimizer
+        arguments = dict(optimizer.arguments) | {"learning_rate": self.given.learning_rate}
+        return replace(optimizer, arguments=tuple(sorted(arguments.items())))
+
+
+def _refuse_rivals(given: Arguments, *arguments: str) -> None:
+    named = [
+        name
+        for name in arguments
+        if (value := getattr(given, name)) is not None and value is not False
+    ]
+    if len(named) > 1:
+        raise PgKerasError(f"{' and '.join(named)} cannot be given together", "Leave one out.")
+
+
+def _design(text: str | None) -> Design | None:
+    given = json_object(text, "architecture", '{"hidden": [256, 128], "dropout": 0.1}')
+    if text is None or "class_name" not in given:
+        return parse_design(given)
+    parse_architecture(text, default_shape=(1,))
+    return None
+
+
+def _optimizer(text: str) -> Optimizer:
+    if not text.lstrip().startswith("{"):
+        return parse_optimizer(text)
+    arguments = json_object(text, "optimizer", '{"name": "adam", "learning_rate": 0.01}')
+    return make_optimizer(str(arguments.pop("name", "adam")), arguments)
+
+
+def _function(role: str, spelling: str, known: tuple[str, ...]) -> str:
+    if name := find_function(spelling.strip(), known):
+        return name
+    raise PgKerasError(f'unknown {role} "{excerpt(spelling)}"', f"Use one of {', '.join(known)}.")
+
+
+def _class_weight(text: str | None) -> dict[str, float] | None:
+    """Empty stands for balanced."""
+    if text is None or text.strip(' "').lower() == "balanced":
+        return None if text is None else {}
+    weights = json_object(text, "class_weight", """'balanced' or {"true": 5}""")
+    if not all(is_number(weight) and weight >= 0 for weight in weights.values()):
+        raise PgKerasError(
+            f"invalid class_weight {excerpt(json.dumps(weights))}",
+            "Give each class a number that is not negative.",
+        )
+    return weights or None

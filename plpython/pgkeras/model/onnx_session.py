@@ -1,0 +1,39 @@
+"""ONNX Runtime, as both a backend and a worker use it."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgkeras.model.specs import Floats
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads
+
+import onnxruntime
+
+_NUMPY_NAMES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+
+
+class OnnxSession:
+    def __init__(self, graph: bytes, threads: int = 1) -> None:
+        """With one thread it starts none, which a backend must not have."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.log_severity_level = 4  # errors reach us as exceptions
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.inputs = self._session.get_inputs()
+        self.outputs = self._session.get_outputs()
+        self._feeds = [
+            (x.name, np.dtype(_NUMPY_NAMES.get(x.type, x.type[7:-1]))) for x in self.inputs
+        ]
+        self._names = [output.name for output in self.outputs]
+
+    def run(self, inputs: Sequence[Floats], names: list[str] | None = None) -> list[Floats]:
+        feed = {
+            name: x.astype(dtype, copy=False)
+            for (name, dtype), x in zip(self._feeds, inputs, strict=True)
+        }
+        outputs: list[Floats] = self._session.run(names or self._names, feed)
+        return outputs

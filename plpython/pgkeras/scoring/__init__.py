@@ -1,0 +1,1 @@
+"""Scores rows with a stored version, and says what its answers depend on."""

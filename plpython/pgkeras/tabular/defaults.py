@@ -1,0 +1,64 @@
+"""The settings of a run that its caller leaves open."""
+
+import math
+from dataclasses import replace
+
+from pgkeras.errors import PgKerasError
+from pgkeras.model.objectives import is_sparse
+from pgkeras.model.specs import Batching, Optimizer, Stopping
+from pgkeras.tabular.targets import Target, Task
+
+# These only compare a target with its prediction, so its units do not matter.
+SCALE_FREE_LOSSES = ("MeanSquaredError", "MeanAbsoluteError", "Huber", "LogCosh")
+
+_ENSEMBLE_OPTIMIZER = Optimizer("AdamW", (("learning_rate", 5e-3), ("weight_decay", 0.1)))
+_STEPS_PER_EPOCH = 32  # aimed at, within the batch sizes below
+_SMALLEST_BATCH, _LARGEST_BATCH = 32, 256
+# A small table needs more epochs to take enough steps, and a large one fewer.
+_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 100, 1500, 100_000
+_PATIENCE, _LEAST_PATIENT_STEPS, _MOST_PATIENT_STEPS = 10, 300, 10_000
+_UNWATCHED_EPOCHS, _LEAST_UNWATCHED_STEPS = 15, 300
+_LEAST_AVERAGED_STEPS, _MOST_AVERAGED_STEPS = 20, 1000
+
+
+def batching(rows: int, size: int | None) -> Batching:
+    even = 2 ** round(math.log2(rows / _STEPS_PER_EPOCH))
+    size = size or int(_between(_SMALLEST_BATCH, even, _LARGEST_BATCH))
+    return Batching(min(size, rows), whole_batches=True)
+
+
+def optimizer(given: Optimizer | None, is_ensemble: bool, steps_per_epoch: int) -> Optimizer:
+    if not is_ensemble:
+        return given or Optimizer("Adam")
+    two_epochs = 2 ** round(math.log2(2 * steps_per_epoch))  # rounded, to share compiled code
+    span = _between(_LEAST_AVERAGED_STEPS, two_epochs, _MOST_AVERAGED_STEPS)
+    return replace(given or _ENSEMBLE_OPTIMIZER, averaged_steps=span)
+
+
+def stopping(epochs: int | None, patience: int | None, steps: int, watches: bool) -> Stopping:
+    """`steps` are those of one epoch. Without a watch on held-out rows, nothing ends it early."""
+    if not watches:
+        return Stopping(epochs or max(_UNWATCHED_EPOCHS, _LEAST_UNWATCHED_STEPS // steps), None)
+    most_epochs = _between(_LEAST_STEPS // steps, _EPOCHS, max(10, _MOST_STEPS // steps))
+    wait = _between(_LEAST_PATIENT_STEPS // steps, _PATIENCE, max(2, _MOST_PATIENT_STEPS // steps))
+    return Stopping(epochs or most_epochs, patience or wait)
+
+
+def loss(target: Target, given: str | None) -> str:
+    if given is None:
+        if target.task is Task.REGRESSION:
+            return "MeanSquaredError"
+        return "SparseCategoricalCrossentropy" if target.is_softmax else "BinaryCrossentropy"
+    needs_classes = is_sparse(given) or given.startswith("Categorical")
+    if (needs_classes and not target.is_softmax) or (
+        "Crossentropy" in given and target.task is Task.REGRESSION
+    ):
+        raise PgKerasError(
+            f'loss {given} does not suit target "{target.name}", which is {target.task}',
+            "Leave loss out, to get one that does.",
+        )
+    return given
+
+
+def _between(least: int, value: int, most: int) -> int:
+    return max(least, min(value, most))

@@ -1,0 +1,254 @@
+"""The networks that pgkeras designs itself, from Keras's own layers.
+
+The default is several small MLPs that share an encoding of the numbers, learn apart, and are
+averaged: TabM (Gorishniy, Kotelnikov and Babenko, 2024), in its packed form.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from pgkeras.errors import PgKerasError, excerpt
+from pgkeras.model.allowlist import ACTIVATIONS
+from pgkeras.model.architecture import parse_architecture
+from pgkeras.model.optimizers import is_number
+from pgkeras.model.specs import Architecture, Floats
+from pgkeras.tabular.bins import bin_weights
+from pgkeras.tabular.columns import Doubles
+from pgkeras.tabular.features import Encoder, Feature, Kind
+from pgkeras.tabular.targets import Target, Task
+
+Tensor = dict[str, Any]
+
+_RANGES = {"members": (1, 64), "bins": (0, 256)}
+_MOST_HIDDEN_LAYERS, _MOST_UNITS = 64, 65_536
+_ROWS_PER_BIN = 32
+_MOST_BINNED_COLUMNS = 256  # more are pixels or an embedding, where single values mean little
+_MOST_BINS_IN_ALL = 4096
+_MOST_OUTPUT_UNITS = 4096  # of all members together
+_NUMBER_WIDTH, _CATEGORY_WIDTH = 8, 16  # of embeddings
+_BIN_GAIN = 2.0
+
+
+@dataclass(frozen=True)
+class Design:
+    """The short form of an architecture."""
+
+    hidden: tuple[int, ...]
+    dropout: float = 0.0
+    activation: str = "relu"
+    batch_norm: bool = False
+    members: int = 1
+    bins: int = 0
+
+    def sized_for(self, rows: int, encoder: Encoder, targets: Sequence[Target]) -> "Design":
+        columns = encoder.smooth_count
+        bins = min(self.bins, max(2, rows // _ROWS_PER_BIN), _MOST_BINS_IN_ALL // max(1, columns))
+        members = min(self.members, _MOST_OUTPUT_UNITS // sum(target.units for target in targets))
+        binned = 0 < columns <= _MOST_BINNED_COLUMNS
+        return replace(self, bins=bins * binned, members=max(1, members))
+
+
+DEFAULT_DESIGN = Design((64, 64, 64), members=8, bins=64)
+
+
+def parse_design(given: Mapping[str, Any]) -> Design:
+    """With `hidden` it is a plain MLP. Without, the keys change the default network."""
+    keys = [field.name for field in fields(Design)]
+    for key, value in given.items():
+        if key not in keys:
+            raise PgKerasError(
+                f'unknown key "{excerpt(key)}" in architecture',
+                f"Give a Keras model's JSON, or some of {', '.join(keys)}.",
+            )
+        if wanted := _fault(key, value):
+            raise PgKerasError(
+                f'invalid value {excerpt(json.dumps(value))} for "{key}" in architecture',
+                f"Give {wanted}.",
+            )
+    if "hidden" in given:
+        return Design(**{**given, "hidden": tuple(given["hidden"])})
+    return replace(DEFAULT_DESIGN, **given)
+
+
+def output_groups(targets: Sequence[Target]) -> list[list[Target]]:
+    """Targets that are alike share one output, so that its loss is their mean."""
+    alike = {(t.task is Task.REGRESSION, t.is_softmax) for t in targets}
+    if len(alike) == 1 and not targets[0].is_softmax:
+        return [list(targets)]
+    return [[target] for target in targets]
+
+
+def design_network(
+    design: Design, features: Sequence[Feature], encoder: Encoder, targets: Sequence[Target]
+) -> Architecture:
+    graph = _Graph()
+    x = _embedded(graph, graph.input(encoder.width), design.bins, features, encoder)
+    members, is_first = design.members, True
+
+    def dense(name: str, x: Tensor, units: int, activation: str) -> Tensor:
+        if members == 1:
+            return graph.add("Dense", name, x, units=units, activation=activation)
+        return graph.add(
+            "EinsumDense",
+            name,
+            x,
+            equation="bi,kio->bko" if is_first else "bki,kio->bko",
+            output_shape=[members, units],
+            bias_axes="ko",
+            activation=activation,
+            kernel_initializer=_uniform_by_fan_in(members),
+        )
+
+    for number, units in enumerate(design.hidden, 1):
+        x, is_first = dense(f"hidden_{number}", x, units, design.activation), False
+        if design.batch_norm:
+            x = graph.add("BatchNormalization", f"norm_{number}", x, momentum=0.9)
+        if design.dropout:
+            x = graph.add("Dropout", f"dropout_{number}", x, rate=design.dropout)
+
+    outputs, member_names, groups = [], [], output_groups(targets)
+    for number, group in enumerate(groups, 1):
+        name, first = "output" if len(groups) == 1 else f"output_{number}", group[0]
+        units = sum(target.units for target in group)
+        squash = "softmax" if first.is_softmax else "sigmoid"
+        activation = "linear" if first.task is Task.REGRESSION else squash
+        if members == 1:
+            outputs.append(dense(name, x, units, activation))
+        else:
+            member_names.append(f"{name}_members")
+            each = dense(member_names[-1], x, units, activation)
+            outputs.append(graph.add("GlobalAveragePooling1D", name, each))
+    return replace(parse_architecture(graph.json(outputs)), members=tuple(member_names))
+
+
+def fixed_weights(bins: int, numbers: Floats, targets: Doubles) -> dict[str, list[Floats]]:
+    """Of the layers that cut numbers into bins. As weights, they leave compiled code reusable."""
+    starts, slopes = bin_weights(numbers, targets, bins)
+    return {
+        "bin_offsets": [np.ones_like(starts), -starts],
+        "bin_slopes": [2 * _BIN_GAIN * slopes, np.full_like(slopes, -_BIN_GAIN) * (slopes > 0)],
+    }
+
+
+def _embedded(
+    graph: "_Graph", inputs: Tensor, bins: int, features: Sequence[Feature], encoder: Encoder
+) -> Tensor:
+    if not bins and not encoder.code_count:
+        return inputs
+    plain_start, plain_stop = encoder.smooth_count * bool(bins), encoder.width - encoder.code_count
+    parts = []
+    if bins:
+        numbers = graph.columns("numbers", inputs, 0, plain_start)
+        parts.append(_binned(graph, numbers, plain_start, bins))
+    if plain_start < plain_stop:
+        parts.append(graph.columns("plain", inputs, plain_start, plain_stop))
+    embedded = [feature for feature in features if feature.kind is Kind.EMBEDDING]
+    for at, feature in enumerate(embedded, plain_stop):
+        vectors = graph.add(
+            "Embedding",
+            f"embedding_{at}",
+            graph.columns(f"code_{at}", inputs, at, at + 1),
+            input_dim=len(feature.categories) + 1,
+            output_dim=_CATEGORY_WIDTH,
+        )
+        parts.append(graph.add("Flatten", f"category_{at}", vectors))
+    return parts[0] if len(parts) == 1 else graph.add("Concatenate", "encoded", parts)
+
+
+def _binned(graph: "_Graph", numbers: Tensor, count: int, bins: int) -> Tensor:
+    """Each bin rises from -gain to gain between its edges, and adds to a linear embedding."""
+
+    def einsum(name: str, x: Tensor, equation: str, width: int, **config: Any) -> Tensor:
+        return graph.add(
+            "EinsumDense", name, x, equation=equation, output_shape=[count, width], **config
+        )
+
+    # Subtracting first keeps a steep bin exact, whichever program computes it.
+    fixed = {"bias_axes": "fi", "trainable": False}
+    x = einsum("bin_offsets", numbers, "bf,fi->bfi", bins, **fixed)
+    x = einsum("bin_slopes", x, "bfi,fi->bfi", bins, **fixed)
+    x = graph.operation("Clip", "bins", [x], x_min=-_BIN_GAIN, x_max=_BIN_GAIN)
+    bound = (3 / _NUMBER_WIDTH) ** 0.5
+    uniform = {"class_name": "RandomUniform", "config": {"minval": -bound, "maxval": bound}}
+    parts = [
+        einsum("bin_embedding", x, "bfi,fie->bfe", _NUMBER_WIDTH, kernel_initializer="zeros"),
+        einsum(
+            "linear_embedding", numbers, "bf,fe->bfe", _NUMBER_WIDTH, kernel_initializer=uniform
+        ),
+    ]
+    return graph.add("Flatten", "embedded_numbers", graph.add("Add", "number_embedding", parts))
+
+
+def _uniform_by_fan_in(members: int) -> dict[str, Any]:
+    """Keras counts every member's inputs in the fan."""
+    config = {"scale": members / 3, "mode": "fan_in", "distribution": "uniform"}
+    return {"class_name": "VarianceScaling", "config": config}
+
+
+def _fault(key: str, value: Any) -> str | None:
+    """What the value should have been."""
+    if key == "hidden":
+        sizes = isinstance(value, list) and len(value) <= _MOST_HIDDEN_LAYERS
+        if not sizes or not all(type(size) is int and 0 < size <= _MOST_UNITS for size in value):
+            return f"a list of up to {_MOST_HIDDEN_LAYERS} sizes, each from 1 to {_MOST_UNITS}"
+    elif key == "dropout":
+        if not is_number(value) or not 0 <= value < 1:
+            return "a fraction from 0 to below 1"
+    elif key == "activation":
+        if not isinstance(value, str) or value not in ACTIVATIONS - {"glu"}:
+            return "the name of a Keras activation, such as relu"
+    elif key == "batch_norm":
+        if not isinstance(value, bool):
+            return "true or false"
+    elif type(value) is not int or not _RANGES[key][0] <= value <= _RANGES[key][1]:
+        return "an integer from {} to {}".format(*_RANGES[key])
+    return None
+
+
+class _Graph:
+    """The JSON of a functional model."""
+
+    def __init__(self) -> None:
+        self._layers: list[dict[str, Any]] = []
+
+    def input(self, width: int) -> Tensor:
+        return self._node(
+            "keras.layers", "InputLayer", "input", None, {"batch_shape": [None, width]}
+        )
+
+    def add(self, kind: str, name: str, x: Tensor | list[Tensor], **config: Any) -> Tensor:
+        return self._node("keras.layers", kind, name, [x], config)
+
+    def operation(self, kind: str, name: str, arguments: list[Any], **config: Any) -> Tensor:
+        return self._node("keras.src.ops.numpy", kind, name, arguments, config)
+
+    def columns(self, name: str, x: Tensor, start: int, stop: int) -> Tensor:
+        key = [
+            {"class_name": "__slice__", "config": {"start": first, "stop": last, "step": None}}
+            for first, last in ((None, None), (start, stop))
+        ]
+        return self.operation("GetItem", name, [x, key])
+
+    def json(self, outputs: list[Tensor]) -> str:
+        ends = [output["config"]["keras_history"] for output in outputs]
+        config = {"layers": self._layers, "input_layers": [["input", 0, 0]], "output_layers": ends}
+        return json.dumps({"class_name": "Functional", "config": config | {"name": "model"}})
+
+    def _node(
+        self, module: str, kind: str, name: str, arguments: list[Any] | None, config: dict[str, Any]
+    ) -> Tensor:
+        calls = [{"args": arguments, "kwargs": {}}] if arguments else []
+        self._layers.append(
+            {
+                "module": module,
+                "class_name": kind,
+                "name": name,
+                "config": config,
+                "inbound_nodes": calls,
+            }
+        )
+        return {"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}}

@@ -1,0 +1,157 @@
+"""All that a stored version needs in order to go from columns to answers, but its weights."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from pgkeras.errors import PgKerasError, SqlState, excerpt
+from pgkeras.model.specs import Floats, Shape, Signature, rows_per_pass
+from pgkeras.tabular.columns import Column, Doubles, Form, Reading, growing
+from pgkeras.tabular.features import Feature, Kind
+from pgkeras.tabular.targets import Target, Task, task_name
+
+FORMAT = 1
+
+
+class Runtime(StrEnum):
+    BACKEND = "backend"  # ONNX Runtime
+    ENGINE_ONNX = "engine (ONNX Runtime)"
+    ENGINE_KERAS = "engine (Keras)"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str
+    type: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    features: tuple[Feature, ...]
+    targets: tuple[Target, ...]
+    input_shapes: tuple[Shape, ...] = ()  # which share out the encoded values, in order
+    left_out: tuple[LeftOut, ...] = ()
+    runtime: Runtime = Runtime.ENGINE_KERAS
+    rows_per_pass: int = 1
+    members: tuple[str, ...] = ()  # as in Architecture
+    split_salt: int = 0
+    layers: tuple[tuple[str, str, str, int], ...] = ()  # name, class, output shape, weights
+
+    @classmethod
+    def for_network(
+        cls,
+        features: Sequence[Feature],
+        targets: Sequence[Target],
+        input_shapes: tuple[Shape, ...],
+        model: Signature,
+        members: tuple[str, ...] = (),
+    ) -> "Recipe":
+        size = rows_per_pass(model.values_per_example + sum(map(math.prod, input_shapes)))
+        return cls(
+            tuple(features), tuple(targets), input_shapes, rows_per_pass=size, members=members
+        )
+
+    @property
+    def task(self) -> str:
+        return task_name(self.targets)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each target's place among the outputs, when those lie side by side."""
+        return [slice(*pair) for pair in pairwise([0, *accumulate(t.units for t in self.targets)])]
+
+    def reading(self, with_targets: bool = False) -> Reading:
+        targets = [growing(target.column, is_target=True) for target in self.targets]
+        return Reading([feature.part for feature in self.features] + targets * with_targets)
+
+    def inputs(self, encoded: Floats) -> list[Floats]:
+        if len(self.input_shapes) == 1:
+            return [encoded.reshape(-1, *self.input_shapes[0])]
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.input_shapes])
+        return [
+            np.ascontiguousarray(part).reshape(-1, *shape)
+            for part, shape in zip(np.split(encoded, ends[:-1], 1), self.input_shapes, strict=True)
+        ]
+
+    def answers(self, outputs: list[Floats]) -> Doubles:
+        """The network's outputs side by side, as probabilities or in the targets' own units."""
+        flat = [output.reshape(len(output), -1) for output in outputs]
+        values = (flat[0] if len(flat) == 1 else np.hstack(flat)).astype(np.float64)
+        for target, span in zip(self.targets, self.spans, strict=True):
+            if target.scale:
+                values[:, span] = values[:, span] * target.scale + target.centre
+            elif target.gives_logits:
+                values[:, span] = _from_logits(values[:, span], target.is_softmax)
+        return values
+
+    def choose(self, name: str | None, may_join: bool = True) -> tuple[Target, slice]:
+        """A target by its name. Without one, all together where they are alike."""
+        names = [target.name for target in self.targets]
+        if name is None and len(names) == 1:
+            return self.targets[0], self.spans[0]
+        are_alike = self.task in (Task.MULTILABEL, Task.REGRESSION)
+        if name is None and may_join and are_alike and self.spans[-1].stop == len(names):
+            column = Column(", ".join(names), Form.TEXT, "text[]")
+            return Target(column, Task(self.task), len(names), tuple(names)), slice(0, len(names))
+        for spellings in (names, [known.lower() for known in names]):
+            if name in spellings:
+                return self.targets[spellings.index(name)], self.spans[spellings.index(name)]
+        raise PgKerasError(
+            f'the model has no target "{excerpt(name)}"'
+            if name
+            else "the model has several targets",
+            f"Give one of them as target: {excerpt(', '.join(names), 500)}.",
+        )
+
+    def to_json(self) -> bytes:
+        return json.dumps({"format": FORMAT} | _fields(self), default=_fields).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes) -> "Recipe":
+        fields = _tuples(json.loads(data))
+        if (found := fields.pop("format")) != FORMAT:
+            raise PgKerasError(
+                f"the model has format {found}, and this pgkeras reads format {FORMAT}",
+                "Upgrade pgkeras.",
+                SqlState.NOT_READY,
+            )
+        parts: dict[str, Any] = {
+            "features": tuple(
+                Feature(**_part(f, kind=Kind(f["kind"]))) for f in fields["features"]
+            ),
+            "targets": tuple(Target(**_part(t, task=Task(t["task"]))) for t in fields["targets"]),
+            "input_shapes": tuple(map(tuple, fields["input_shapes"])),
+            "layers": tuple(map(tuple, fields["layers"])),
+            "left_out": tuple(LeftOut(**entry) for entry in fields["left_out"]),
+            "runtime": Runtime(fields["runtime"]),
+        }
+        return cls(**fields | parts)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()
+    }
+
+
+def _part(fields: dict[str, Any], **changed: Any) -> dict[str, Any]:
+    name, form, kind, shape = (fields["column"][key] for key in ("name", "form", "type", "shape"))
+    return _tuples(fields) | changed | {"column": Column(name, Form(form), kind, tuple(shape))}
+
+
+def _from_logits(logits: Doubles, is_softmax: bool) -> Doubles:
+    total = np.logaddexp.reduce(logits, 1, keepdims=True) if is_softmax else np.logaddexp(0, logits)
+    probabilities: Doubles = np.exp(logits - total)
+    return probabilities

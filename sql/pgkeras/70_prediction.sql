@@ -1,0 +1,112 @@
+CREATE TYPE keras.explanation AS (feature text, value text, contribution double precision,
+    baseline double precision, prediction double precision, class text);
+
+-- Each scalar form is one Python function behind three overloads, for a row or jsonb, for an array,
+-- and for JSON as text. With fewer float digits, to_json would round its input.
+DO $do$
+DECLARE
+    form record;
+    input record;
+BEGIN
+    FOR form IN VALUES
+        ('predict_class', 'text', 'target',
+         'The most probable class, or for several labels those that apply, as an array.'),
+        ('predict_proba', 'double precision', 'class, target',
+         'The probability of a class: by default, of a binary model''s positive class.'),
+        ('predict_value', 'double precision', 'target',
+         'The number that a regression model predicts.'),
+        ('predict_array', 'real[]', 'layer',
+         'All of the model''s outputs, or those of the named layer.'),
+        ('explain_prediction', 'keras.explanation[]', 'class, target',
+         'How much each column moves the prediction from that for a typical row.')
+    LOOP
+        EXECUTE format($f$
+            CREATE FUNCTION keras._%1$s(model text, document text, numbers bytea, %3$s)
+            RETURNS %2$s LANGUAGE plpython3u STABLE AS $$
+if not SD:
+    import pgkeras_shim
+    from pgkeras.api.scalar import %1$s
+    SD["call"] = %1$s
+return SD["call"](*args)
+            $$ $f$, form.column1, form.column2, regexp_replace(form.column3, '\w+', '\& text', 'g'));
+
+        FOR input IN VALUES
+            ('anynonarray', 'pg_catalog.to_json(input)::pg_catalog.text, NULL'),
+            ('anyarray', 'NULL, keras._array_bytes(input::pg_catalog.float8[])'),
+            ('text', 'input, NULL')
+        LOOP
+            EXECUTE format($f$
+                CREATE FUNCTION keras.%1$s(model text, input %5$s, %3$s) RETURNS %2$s
+                LANGUAGE plpgsql STABLE COST 2000 SET extra_float_digits = 1 AS $$
+                BEGIN
+                    %7$s;
+                END $$;
+                COMMENT ON FUNCTION keras.%1$s(text, %5$s, %4$s) IS %6$L
+                $f$, form.column1, regexp_replace(form.column2, '(keras.*)\[\]', 'SETOF \1'),
+                regexp_replace(form.column3, '\w+', '\& text = NULL', 'g'),
+                regexp_replace(form.column3, '\w+', 'text', 'g'), input.column1,
+                form.column4 || E'\ninput is a row, a JSON object or an array of numbers.',
+                format(CASE WHEN form.column2 LIKE 'keras.%'
+                    THEN 'RETURN QUERY SELECT * FROM pg_catalog.unnest(keras._%s(model, %s, %s))'
+                    ELSE 'RETURN keras._%s(model, %s, %s)' END,
+                    form.column1, input.column2, form.column3));
+        END LOOP;
+    END LOOP;
+END $do$;
+
+-- Many rows at once, column by column: packed numbers, and all texts end to end.
+CREATE TYPE keras._batch AS (numbers bytea[], texts text[], failure text[]);
+
+CREATE FUNCTION keras._share(texts text[], place integer, places integer) RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN texts[cardinality(texts) / places * (place - 1) + 1:cardinality(texts) / places * place];
+
+CREATE FUNCTION keras._unless_failed(failure text[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF failure IS NULL THEN
+        RETURN true;
+    ELSIF failure[4] IS NULL THEN
+        RAISE USING ERRCODE = failure[1], MESSAGE = failure[2], HINT = failure[3];
+    END IF;
+    RAISE USING ERRCODE = failure[1], MESSAGE = failure[2], HINT = failure[3], DETAIL = failure[4];
+END $$;
+
+CREATE FUNCTION keras._prediction_batches(model text, source text, key text, target text)
+RETURNS SETOF keras._batch LANGUAGE plpython3u STABLE ROWS 1 AS $$
+import pgkeras_shim
+from pgkeras.api.predict import predict
+return predict(*args)
+$$;
+
+CREATE FUNCTION keras.predict(model text, source text, key text = NULL, target text = NULL)
+RETURNS TABLE (key text, class text, confidence double precision, probability double precision,
+    value double precision, version integer)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT unnest(keras._share(texts, 1, 2)), unnest(keras._share(texts, 2, 2)),
+        unnest(keras._float8_array(numbers[1])), unnest(keras._float8_array(numbers[2])),
+        unnest(keras._float8_array(numbers[3])), unnest(keras._int4_array(numbers[4]))
+    FROM keras._prediction_batches($1, $2, $3, $4) WHERE keras._unless_failed(failure);
+END;
+COMMENT ON FUNCTION keras.predict IS
+'Scores the rows of source in batches. key names the column that tells them apart.
+confidence belongs to the predicted class, and probability to a binary model''s positive class.';
+
+CREATE FUNCTION keras._table_batches(model text, source text, keep text[])
+RETURNS SETOF keras._batch LANGUAGE plpython3u STABLE ROWS 1 AS $$
+import pgkeras_shim
+from pgkeras.api.predict_table import table_batches
+return table_batches(*args)
+$$;
+
+CREATE FUNCTION keras.predict_table(
+    model text, source text, output text, keep text[] = NULL, if_exists text = 'error')
+RETURNS bigint LANGUAGE plpython3u VOLATILE AS $$
+import pgkeras_shim
+from pgkeras.api.predict_table import predict_table
+return predict_table(*args)
+$$;
+COMMENT ON FUNCTION keras.predict_table IS
+'Scores source into table output, beside the columns in keep, and returns the number of rows.
+if_exists is ''error'', ''replace'' or ''append''.';

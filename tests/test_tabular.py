@@ -1,0 +1,75 @@
+"""Seeded properties of the splits and encoders, which need no server."""
+
+import numpy as np
+import pytest
+
+from pgkeras.model.pg_array import array_text
+from pgkeras.tabular import splitting
+from pgkeras.tabular.bins import bin_weights
+from pgkeras.tabular.columns import Column, Form
+from pgkeras.tabular.features import LIMIT, Encoder
+from pgkeras.tabular.learning import learn_numbers
+from pgkeras.tabular.recipe import Recipe
+from pgkeras.tabular.targets import Target, Task
+
+
+def hashes(values):
+    return splitting.tell_apart(
+        splitting.hash_rows(np.asarray(values, float).reshape(len(values), -1))
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_class_gives_its_share_and_keeps_a_row(seed):
+    random = np.random.default_rng(seed)
+    classes = np.sort(random.zipf(1.7, random.integers(5, 3000)) % 50)
+    fraction = random.uniform(0.05, 0.5)
+    held = splitting.stratified(
+        hashes(random.integers(3, size=len(classes))), classes, fraction, seed
+    )
+    counts, taken = np.bincount(classes), np.bincount(classes, held)
+    assert (abs(taken - counts * fraction) <= 1).all()
+    assert (taken < counts)[counts > 0].all()
+
+
+def test_copies_of_a_row_fall_on_both_sides():
+    values = np.arange(4000) % 4
+    held = splitting.stratified(hashes(values), np.zeros(4000, int), 0.2, 0)
+    assert np.bincount(values, held) == pytest.approx([200] * 4, abs=45)
+
+
+def test_held_rows_stay_held_as_a_table_grows():
+    before, after = (
+        splitting.stratified(hashes(range(n)), np.arange(n) % 2, 0.1, 0) for n in (5000, 9000)
+    )
+    assert (before & after[:5000]).sum() > 0.9 * before.sum()
+    assert abs(np.flatnonzero(before).mean() - 2500) < 200
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_numbers_encode_to_bounded_ones_and_survive_storage(seed):
+    random = np.random.default_rng(seed)
+    raw = random.standard_cauchy((200, 1)) * 10.0 ** random.integers(-300, 300)
+    raw[random.random(200) < random.random()] = random.choice([np.nan, np.inf, 0, 1e308])
+    column = Column("x", Form.NUMBER if seed % 2 else Form.MOMENT, "double precision")
+    target = Target(Column("y", Form.NUMBER, "real"), Task.REGRESSION, 1)
+    recipe = Recipe((learn_numbers(column, raw[:100], None),), (target,), ((1,),))
+    assert Recipe.from_json(recipe.to_json()) == recipe
+    encoder = Encoder(recipe.features)
+    encoded = encoder(raw)
+    assert (abs(encoded) <= LIMIT).all()
+    np.testing.assert_allclose(np.vstack([encoder(row[None]) for row in raw]), encoded, atol=1e-6)
+
+
+def test_bins_have_edges_around_a_spike_in_the_target():
+    values = np.random.default_rng(0).integers(1000, size=(30_000, 1)).astype("f")
+    starts, slopes = bin_weights(values, 1.0 * (values == 617), 16)
+    assert {616, 617} <= set(starts[slopes == 1].tolist())
+
+
+def test_array_text_reads_back(db):
+    random = np.random.default_rng(0)
+    words = [
+        "".join(random.choice(list('a ,{}"\\\t\nNULé'), random.integers(5))) for _ in range(300)
+    ]
+    assert db.value("SELECT %s::text[]", array_text([*words, "null"])) == [*words, "null"]
