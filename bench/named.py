@@ -168,7 +168,7 @@ def _small_model(bench):
 
 def _latency(bench, call):
     """The median, which leaves out the first call's loading."""
-    script = f"\\set id random(1, 20000)\nSELECT {call} FROM wide w WHERE id = :id"
+    script = f"\\set id random(1, 20000)\nSELECT {call} FROM wide w WHERE id = :id;\n"
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
             [bench.server.program("pgbench"), "-nl", "-t8000", "-f-", bench.dsn],

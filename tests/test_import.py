@@ -155,11 +155,13 @@ def test_an_export_can_be_imported(shop):
     )
     for form in ("keras", "onnx"):
         shop.run(
-            "SELECT keras.import_model('m', keras.export_model('churn', %s), '{monthly_fee}', '{f, t}')",
+            "SELECT keras.import_model('m', keras.export_model('churn', %s), "
+            "'{monthly_fee}', '{f, t}')",
             form,
         )
         pairs = shop.array(
-            "SELECT keras.predict_proba('m', c), keras.predict_proba('churn', c) FROM customers c LIMIT 20"
+            "SELECT keras.predict_proba('m', c), keras.predict_proba('churn', c) "
+            "FROM customers c LIMIT 20"
         )
         np.testing.assert_allclose(*pairs.T, atol=1e-5)
 

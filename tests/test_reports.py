@@ -18,7 +18,10 @@ def class_figures(truth, predicted, average):
 
 def test_binary(shop):
     shop.train("m", "customers", "churned", features=["complaints", "plan"])  # so with ties
-    sql = "SELECT churned, probability FROM keras.predict('m', 'customers'), customers WHERE key = id::text"
+    sql = (
+        "SELECT churned, probability FROM keras.predict('m', 'customers'), customers "
+        "WHERE key = id::text"
+    )
     truth, scores = shop.array(sql).T
     assert figures(shop) == pytest.approx(
         {
@@ -97,7 +100,8 @@ def test_regression(shop):
 
 def test_importance_and_explanation_find_the_columns_that_matter(db):
     db.run("""CREATE TABLE t AS SELECT *, 3 * a + 10 * (kind = 'rare')::int AS y FROM (
-        SELECT n % 11 AS a, random() AS noise, CASE WHEN n % 4 = 0 THEN 'rare' ELSE 'usual' END AS kind
+        SELECT n % 11 AS a, random() AS noise, CASE WHEN n % 4 = 0 THEN 'rare' ELSE 'usual' END
+            AS kind
         FROM generate_series(1, 2000) n) s""")
     db.train("m", "t", "y")
     rows = db.rows("SELECT feature, importance, rank FROM keras.feature_importance('m', 't')")

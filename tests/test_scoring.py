@@ -16,7 +16,8 @@ MEAN = "SELECT avg(keras.predict_proba('churn', c)) FROM customers c"
 
 def test_every_kind_of_input(db):
     db.run(
-        "CREATE TABLE t AS SELECT n % 7 AS a, n % 5 AS b, n % 7 - n % 5 AS y FROM generate_series(1, 500) n"
+        "CREATE TABLE t AS SELECT n % 7 AS a, n % 5 AS b, n % 7 - n % 5 AS y "
+        "FROM generate_series(1, 500) n"
     )
     db.train("m", "t", "y")
     expected = db.value("SELECT keras.predict_value('m', t) FROM t WHERE a = 4 AND b = 1 LIMIT 1")
@@ -67,7 +68,8 @@ def test_the_set_form(churn):
     rows = churn.rows("""
         SELECT class = keras.predict_class('churn', c), confidence >= 0.5,
             abs(probability - keras.predict_proba('churn', c)) < 1e-5, value, version, count(*)
-        FROM keras.predict('churn', 'customers') JOIN customers c ON key = id::text GROUP BY 1, 2, 3, 4, 5
+        FROM keras.predict('churn', 'customers') JOIN customers c ON key = id::text
+            GROUP BY 1, 2, 3, 4, 5
     """)
     assert rows == [(True, True, True, None, 1, 4000)]
     first = "SELECT key FROM keras.predict('churn', 'SELECT * FROM customers WHERE id = 9', %s)"
@@ -90,7 +92,8 @@ def test_a_cancel_stops_the_set_form(churn):
 def test_predict_table_keeps_types_and_values(churn):
     churn.run("""
         CREATE TYPE fate AS ENUM ('stays', 'le"aves');
-        ALTER TABLE customers ALTER churned TYPE fate USING (enum_range(NULL::fate))[1 + churned::int],
+        ALTER TABLE customers ALTER churned TYPE fate USING (enum_range(NULL::fate))[1 +
+            churned::int],
             ADD big bigint, ADD ratio real, ADD tags text[], ADD seen timestamptz, ADD code char(3);
         UPDATE customers SET big = 9007199254740993, ratio = 1 / 3.0, tags = '{a, NULL}',
             seen = now(), code = 'a' WHERE id % 3 = 0;
@@ -109,11 +112,36 @@ def test_predict_table_keeps_types_and_values(churn):
         "bigint",
         "double precision",
     )
-    sql = "SELECT bool_and(class::text = keras.predict_class('churn', o)) FROM (SELECT * FROM out JOIN (SELECT id, complaints FROM customers) c USING (id)) o"
+    sql = (
+        "SELECT bool_and(class::text = keras.predict_class('churn', o)) FROM (SELECT * "
+        "FROM out JOIN (SELECT id, complaints FROM customers) c USING (id)) o"
+    )
     assert churn.value(sql)
     churn.run("DROP TABLE out; DROP TYPE fate CASCADE")
     churn.run("SELECT keras.predict_table('churn', 'customers', 'out')")
     assert churn.columns("out")[:2] == [("id", "integer"), ("class", "text")]
+
+
+def test_a_large_table_is_read_by_pages_with_the_same_result(churn):
+    churn.run("""
+        CREATE TABLE large AS SELECT c.*, n AS start FROM customers c, generate_series(1, 8) n;
+        ALTER TABLE large SET (fillfactor = 10); INSERT INTO large SELECT c.*, n
+            FROM customers c, generate_series(9, 19) n;
+        DELETE FROM large WHERE id % 3 = 0 OR ctid BETWEEN '(60,0)' AND '(130,0)';
+        UPDATE large SET churned = NULL WHERE id % 10 = 1
+    """)
+    assert churn.value("SELECT keras._reads_by_pages('large'::regclass, true)")
+    assert churn.value("SELECT keras._shares('large'::regclass)") > 1
+    found = []
+    for source in ("large", "TABLE large"):
+        keep = ["id", "age", "plan", "start"]
+        churn.run("SELECT keras.predict_table('churn', %s, 'out', %s, 'replace')", source, keep)
+        assert churn.value("SELECT count(*) FROM out") == churn.value("SELECT count(*) FROM large")
+        rows = churn.rows("SELECT id, age, plan, start, probability FROM out ORDER BY id, start")
+        found.append((rows, dict(churn.rows("SELECT * FROM keras.evaluate('churn', %s)", source))))
+    assert [row[:4] for row in found[0][0]] == [row[:4] for row in found[1][0]]
+    np.testing.assert_allclose(*([row[4] for row in rows] for rows, _ in found), atol=1e-6)
+    assert found[0][1] == pytest.approx(found[1][1], abs=1e-4)
 
 
 def test_predict_table_replaces_and_appends(churn):
@@ -133,7 +161,8 @@ def test_predict_table_replaces_and_appends(churn):
     churn.run("DROP VIEW reader")
     assert write("customers", "replace", ["age"]) == 4000
     churn.refuses(
-        "SELECT keras.predict_table('churn', 'SELECT *, 1 AS class FROM customers', 'x', '{class}')",
+        "SELECT keras.predict_table('churn', 'SELECT *, 1 AS class "
+        "FROM customers', 'x', '{class}')",
         "42701",
         "class",
     )
@@ -164,6 +193,7 @@ def test_jit_and_parallel_plans(connect, churn):
         fresh = connect()
         fresh.run(settings)
         assert fresh.value(MEAN) == pytest.approx(expected)
+        fresh.run(f"CREATE TABLE copy AS {MEAN}; DROP TABLE copy")
 
 
 def test_a_backend_loads_no_keras_and_starts_no_thread(connect, churn):

@@ -63,7 +63,7 @@ def test_any_numbers_encode_to_bounded_ones_and_survive_storage(seed):
 
 def test_bins_have_edges_around_a_spike_in_the_target():
     values = np.random.default_rng(0).integers(1000, size=(30_000, 1)).astype("f")
-    starts, slopes = bin_weights(values, 1.0 * (values == 617), 16)
+    starts, slopes, _ = bin_weights(values, 1.0 * (values == 617), 16)
     assert {616, 617} <= set(starts[slopes == 1].tolist())
 
 

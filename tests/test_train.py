@@ -97,7 +97,8 @@ def test_the_task_follows_the_target(shop, target, options, task, classes):
 
 
 def test_several_targets(shop):
-    shop.run("""CREATE VIEW v AS SELECT age, complaints, monthly_fee AS fee, complaints > 1 AS cross_,
+    shop.run("""CREATE VIEW v AS SELECT age, complaints, monthly_fee AS fee, complaints > 1
+        AS cross_,
         monthly_fee > 50 AS dear, 1e9 + monthly_fee AS big, -complaints AS small,
         (complaints / 2)::text AS third FROM customers""")
     inputs = ["complaints", "fee"]
@@ -301,7 +302,8 @@ def network(shape, **last):
                 ("""architecture => '{"hiden": [3]}'""", "22023", "hiden"),
                 ("""architecture => '{"hidden": [0]}'""", "22023", "hidden"),
                 (
-                    f"architecture => '{json.dumps(layer('Sequential', layers=[layer('Lambda')]))}'",
+                    "architecture => "
+                    f"'{json.dumps(layer('Sequential', layers=[layer('Lambda')]))}'",
                     "0A000",
                     "Lambda",
                 ),

@@ -147,6 +147,7 @@ def test_a_pooled_connection_forgets_its_last_role(churn, guest, admin):
 
 def test_only_the_extension_writes_versions(churn):
     churn.refuses("SELECT keras._write_as_owner('guess')", "42501", "ticket")
+    churn.refuses("SELECT keras._score_range('../PG_VERSION', 1, '', NULL)", "42501", "ticket")
     for sql in ("TABLE keras_private.parts", "UPDATE keras._current_versions SET digest = ''"):
         with pytest.raises(Exception, match="permission denied"):
             churn.run(sql)
@@ -156,7 +157,8 @@ def test_column_grants_and_row_security_apply_to_training(shop, guest, admin):
     admin.run("SELECT keras.grant_access(%s, 'train')", guest.role)
     shop.run(f"""
         GRANT SELECT (complaints, churned) ON customers TO {guest.role};
-        ALTER TABLE customers ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON customers USING (id <= 500)
+        ALTER TABLE customers ENABLE ROW LEVEL SECURITY; CREATE POLICY few
+            ON customers USING (id <= 500)
     """)
     assert guest.train("m", "customers", "churned", epochs=1)["training_rows"] == 450
     assert guest.summary("m")["features"] == "complaints"
@@ -180,9 +182,11 @@ def test_our_sql_ignores_the_search_path(churn):
     churn.run(f"SET search_path = {home}, pg_catalog")
     assert retrain(churn, promote="if_better")["version"] == 2
     churn.run("""
-        SELECT keras.predict_proba('churn@1', c), keras.explain_prediction('churn', c) FROM customers c LIMIT 1;
+        SELECT keras.predict_proba('churn@1', c), keras.explain_prediction('churn', c)
+            FROM customers c LIMIT 1;
         SELECT keras.predict('churn', 'customers'), keras.summary('churn'), keras.evaluate('churn');
-        SELECT keras.predict_table('churn', 'customers', 'out', '{age, plan}', 'replace') FROM generate_series(1, 2);
+        SELECT keras.predict_table('churn', 'customers', 'out', '{age, plan}', 'replace')
+            FROM generate_series(1, 2);
         SELECT keras.prune_versions('churn')
     """)
 
@@ -194,7 +198,17 @@ def test_dump_and_restore(server, churn, guest, admin):
     home = churn.value("SELECT current_schema()")
     admin.run(f"CREATE DATABASE {home}")
     run = {"env": server.postgres.environment, "check": True, "stdout": subprocess.PIPE}
-    dump = subprocess.run([server.program("pg_dump"), server.dsn()], **run).stdout
+    admin.run(f"CREATE SCHEMA omitted_{home} AUTHORIZATION analyst")
+    churn.train(f"omitted_{home}.m", "customers", "churned", epochs=1)
+    churn.run("ALTER TABLE churn$model RENAME TO old$model")
+    churn.train("churn", "customers", "churned", epochs=1)
+    churn.run("DROP TABLE churn$model; ALTER TABLE old$model RENAME TO churn$model")
+    others = (
+        "SELECT '-N' || nspname FROM pg_namespace "
+        f"WHERE nspname ~ '^(test|iris|fash|omit)' AND nspname <> '{home}'"
+    )
+    left_out = [option for (option,) in admin.rows(others)]
+    dump = subprocess.run([server.program("pg_dump"), *left_out, server.dsn()], **run).stdout
     subprocess.run(
         [server.program("psql"), "-XqvON_ERROR_STOP=1", server.dsn(home)], input=dump, **run
     )

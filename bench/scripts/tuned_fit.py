@@ -11,7 +11,9 @@ import numpy as np  # noqa: E402
 import psycopg  # noqa: E402
 
 model = compiled_model("mlp", steps_per_execution=int(steps), jit_compile=True)
-rows = exported(np.dtype([("start", "V6"), ("y", ">i4"), ("header", "V24"), ("x", ">f4", (784, 2))]))
+rows = exported(
+    np.dtype([("start", "V6"), ("y", ">i4"), ("header", "V24"), ("x", ">f4", (784, 2))])
+)
 x = np.multiply(rows["x"][:, :, 1], np.float32(1 / 255), dtype=np.float32)
 y = rows["y"].astype(np.int32)
 model.fit(x, y, epochs=5, verbose=0)

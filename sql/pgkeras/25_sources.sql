@@ -25,6 +25,37 @@ BEGIN ATOMIC
     WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum;
 END;
 
+-- Whether ranges of a table's pages can be read apart, and hold no values of unknown size.
+CREATE FUNCTION keras._reads_by_pages(relation oid, with_texts boolean) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN has_table_privilege(relation, 'SELECT')
+    AND EXISTS (SELECT FROM pg_class c JOIN pg_am am ON am.oid = c.relam
+        WHERE c.oid = relation AND am.amname = 'heap' AND NOT c.relhassubclass
+            AND NOT c.relrowsecurity AND pg_relation_size(relation) > 1e6
+            AND NOT (with_texts AND c.reltoastrelid <> 0 AND pg_relation_size(c.reltoastrelid) > 0));
+
+-- Into how many shares to divide a table for parallel workers, which cannot read a temporary one.
+CREATE FUNCTION keras._shares(relation oid) RETURNS integer LANGUAGE sql STABLE
+RETURN (SELECT CASE WHEN relpersistence = 't' OR pg_relation_size(oid) < 32e6 THEN 1
+            ELSE least(64, pg_relation_size(oid) / 4e6) END
+        FROM pg_class WHERE oid = relation);
+
+-- Runs a share's query as the caller. Written out, its LATERAL would keep it from any worker.
+CREATE FUNCTION keras._rows_of(query text, ticket text) RETURNS SETOF record
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1e8 ROWS 10 AS $$
+BEGIN
+    RETURN QUERY EXECUTE query USING ticket;
+END $$;
+
+-- A share is every so many ranges, so that shares need not agree on the size of a growing table.
+CREATE FUNCTION keras._page_ranges(relation oid, pages integer, share integer, shares integer)
+RETURNS TABLE (start tid, stop tid) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
+BEGIN ATOMIC
+    SELECT format('(%s,0)', page)::tid, format('(%s,0)', page + pages)::tid
+    FROM generate_series(share * pages,
+        pg_relation_size(relation) / current_setting('block_size')::integer, shares * pages) page;
+END;
+
 CREATE FUNCTION keras._enum_values(type oid) RETURNS text[] LANGUAGE sql STABLE
 RETURN ARRAY(SELECT enumlabel::text FROM pg_enum
              WHERE enumtypid = keras._base_type(type) ORDER BY enumsortorder);

@@ -1,14 +1,16 @@
 -- A model's name, owner and grants are those of its anchor, an empty table called "name$model".
 -- All else lies here, where only the extension's own code reads and writes.
 CREATE TABLE keras_private.models (
-    anchor regclass PRIMARY KEY,
+    id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    anchor oid NOT NULL UNIQUE,
+    anchor_name text NOT NULL,  -- by which a restore finds the anchor's new OID
     last_version integer NOT NULL,
     current_version integer,
     current_digest text  -- a copy, which spares each prediction a join
 );
 
 CREATE TABLE keras_private.versions (
-    anchor regclass REFERENCES keras_private.models ON DELETE CASCADE,
+    id uuid REFERENCES keras_private.models ON DELETE CASCADE,
     version integer,
     digest text NOT NULL,  -- of the parts
     created_at timestamptz NOT NULL,
@@ -26,42 +28,66 @@ CREATE TABLE keras_private.versions (
     seconds double precision,
     metrics jsonb,
     options jsonb,
-    PRIMARY KEY (anchor, version)
+    PRIMARY KEY (id, version)
 );
 CREATE INDEX ON keras_private.versions (digest);
 
 CREATE TABLE keras_private.epochs (
-    anchor regclass,
+    id uuid,
     version integer,
     epoch integer,
     loss double precision NOT NULL,
     validation_loss double precision,
     metrics jsonb NOT NULL,
     seconds double precision NOT NULL,
-    PRIMARY KEY (anchor, version, epoch),
-    FOREIGN KEY (anchor, version) REFERENCES keras_private.versions ON DELETE CASCADE
+    PRIMARY KEY (id, version, epoch),
+    FOREIGN KEY (id, version) REFERENCES keras_private.versions ON DELETE CASCADE
 );
 
 CREATE TABLE keras_private.parts (
-    anchor regclass,
+    id uuid,
     version integer,
     name text,  -- recipe, architecture, weights or graph
     piece integer,
     data bytea NOT NULL,
-    PRIMARY KEY (anchor, version, name, piece),
-    FOREIGN KEY (anchor, version) REFERENCES keras_private.versions ON DELETE CASCADE
+    PRIMARY KEY (id, version, name, piece),
+    FOREIGN KEY (id, version) REFERENCES keras_private.versions ON DELETE CASCADE
 );
 ALTER TABLE keras_private.parts ALTER data SET STORAGE EXTERNAL;
+
+-- A dump that leaves out an anchor still has the model's rows. These skip them, and keep the rest.
+CREATE FUNCTION keras_private.needs_anchor() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_TABLE_NAME = 'models' THEN
+        NEW.anchor := to_regclass(NEW.anchor_name);
+        RETURN CASE WHEN NEW.anchor IS NOT NULL THEN NEW END;
+    END IF;
+    RETURN CASE WHEN EXISTS (SELECT FROM keras_private.models WHERE id = NEW.id) THEN NEW END;
+END $$;
 
 DO $$
 DECLARE
     name text;
 BEGIN
     FOREACH name IN ARRAY '{models, versions, epochs, parts}'::text[] LOOP
-        PERFORM pg_extension_config_dump(('keras_private.' || name)::regclass, 'WHERE EXISTS
-            (SELECT FROM pg_catalog.pg_class c WHERE c.oid OPERATOR(pg_catalog.=) anchor)');
+        PERFORM pg_extension_config_dump(('keras_private.' || name)::regclass, '');
+        EXECUTE format('CREATE TRIGGER needs_anchor BEFORE INSERT ON keras_private.%1$I
+                FOR EACH ROW EXECUTE FUNCTION keras_private.needs_anchor();
+            ALTER TABLE keras_private.%1$I ENABLE ALWAYS TRIGGER needs_anchor', name);
     END LOOP;
 END $$;
+
+CREATE FUNCTION keras_private.follow_renamed_models() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE keras_private.models SET anchor_name = anchor::regclass::text
+    WHERE anchor_name <> anchor::regclass::text;
+END $$;
+CREATE EVENT TRIGGER pgkeras_follow_renamed_models ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER INDEX', 'ALTER SCHEMA')
+EXECUTE FUNCTION keras_private.follow_renamed_models();
+ALTER EVENT TRIGGER pgkeras_follow_renamed_models ENABLE ALWAYS;
 
 CREATE FUNCTION keras_private.forget_dropped_models() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -100,16 +126,16 @@ BEGIN ATOMIC
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = relation;
 END;
 
-CREATE FUNCTION keras._may_use(anchor regclass) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
-RETURN has_table_privilege(anchor::oid, 'SELECT') AND keras._may('predict');
+CREATE FUNCTION keras._may_use(anchor oid) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN has_table_privilege(anchor, 'SELECT') AND keras._may('predict');
 
 CREATE VIEW keras._current_versions WITH (security_barrier) AS
-SELECT anchor::oid, current_version AS version, current_digest AS digest
+SELECT anchor, current_version AS version, current_digest AS digest
 FROM keras_private.models WHERE keras._may_use(anchor);
 
 CREATE VIEW keras._versions WITH (security_barrier) AS
-SELECT anchor::oid, version, digest
-FROM keras_private.versions WHERE keras._may_use(anchor);
+SELECT anchor, version, digest
+FROM keras_private.models JOIN keras_private.versions USING (id) WHERE keras._may_use(anchor);
 
 CREATE VIEW keras.versions WITH (security_barrier) AS
 SELECT a.model, v.version, v.version IS NOT DISTINCT FROM m.current_version AS is_current,
@@ -117,23 +143,24 @@ SELECT a.model, v.version, v.version IS NOT DISTINCT FROM m.current_version AS i
     CASE WHEN a.is_owned THEN v.source END AS source,  -- a query may hold private values
     v.training_rows, v.validation_rows, v.skipped_rows, v.epochs_run, v.best_epoch, v.seconds,
     v.metrics, v.options
-FROM keras_private.models m JOIN keras_private.versions v USING (anchor), keras._anchor(anchor) a
+FROM keras_private.models m JOIN keras_private.versions v USING (id), keras._anchor(anchor) a
 WHERE keras._may_use(anchor);
 COMMENT ON VIEW keras.versions IS 'Every version of the models that the caller may use.';
 
 CREATE VIEW keras.models WITH (security_barrier) AS
 SELECT a.model, a.schema, a.owner, m.current_version AS version,
-    (SELECT count(*) FROM keras_private.versions c WHERE c.anchor = m.anchor) AS versions,
+    (SELECT count(*) FROM keras_private.versions c WHERE c.id = m.id) AS versions,
     v.created_at, v.task, v.target, v.metrics
 FROM keras_private.models m
-LEFT JOIN keras_private.versions v ON v.anchor = m.anchor AND v.version = m.current_version,
+LEFT JOIN keras_private.versions v ON v.id = m.id AND v.version = m.current_version,
     keras._anchor(m.anchor) a
 WHERE keras._may_use(m.anchor);
 COMMENT ON VIEW keras.models IS 'The models that the caller may use, with their current versions.';
 
 CREATE VIEW keras.history WITH (security_barrier) AS
 SELECT a.model, e.version, e.epoch, e.loss, e.validation_loss, e.metrics, e.seconds
-FROM keras_private.epochs e, keras._anchor(anchor) a WHERE keras._may_use(anchor);
+FROM keras_private.models JOIN keras_private.epochs e USING (id), keras._anchor(anchor) a
+WHERE keras._may_use(anchor);
 COMMENT ON VIEW keras.history IS 'The losses and metrics after each epoch of each version.';
 
 GRANT SELECT ON keras._current_versions, keras._versions, keras.versions, keras.models,

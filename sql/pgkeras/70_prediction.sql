@@ -3,6 +3,7 @@ CREATE TYPE keras.explanation AS (feature text, value text, contribution double 
 
 -- Each scalar form is one Python function behind three overloads, for a row or jsonb, for an array,
 -- and for JSON as text. With fewer float digits, to_json would round its input.
+-- They are not parallel safe: PL/Python's queries fail in a parallel plan that writes a table.
 DO $do$
 DECLARE
     form record;
@@ -57,12 +58,12 @@ END $do$;
 -- Many rows at once, column by column: packed numbers, and all texts end to end.
 CREATE TYPE keras._batch AS (numbers bytea[], texts text[], failure text[]);
 
-CREATE FUNCTION keras._share(texts text[], place integer, places integer) RETURNS text[]
-LANGUAGE sql IMMUTABLE
+CREATE FUNCTION keras._nth_run(texts text[], place integer, places integer) RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN texts[cardinality(texts) / places * (place - 1) + 1:cardinality(texts) / places * place];
 
 CREATE FUNCTION keras._unless_failed(failure text[]) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF failure IS NULL THEN
         RETURN true;
@@ -84,7 +85,7 @@ RETURNS TABLE (key text, class text, confidence double precision, probability do
     value double precision, version integer)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT unnest(keras._share(texts, 1, 2)), unnest(keras._share(texts, 2, 2)),
+    SELECT unnest(keras._nth_run(texts, 1, 2)), unnest(keras._nth_run(texts, 2, 2)),
         unnest(keras._float8_array(numbers[1])), unnest(keras._float8_array(numbers[2])),
         unnest(keras._float8_array(numbers[3])), unnest(keras._int4_array(numbers[4]))
     FROM keras._prediction_batches($1, $2, $3, $4) WHERE keras._unless_failed(failure);
@@ -100,9 +101,18 @@ from pgkeras.api.predict_table import table_batches
 return table_batches(*args)
 $$;
 
+CREATE FUNCTION keras._score_range(ticket text, rows bigint, numbers bytea, texts text[])
+RETURNS keras._batch LANGUAGE plpython3u STABLE PARALLEL SAFE AS $$
+import pgkeras_shim
+from pgkeras.api.predict_pages import score_range
+return score_range(*args)
+$$;
+
 CREATE FUNCTION keras.predict_table(
     model text, source text, output text, keep text[] = NULL, if_exists text = 'error')
-RETURNS bigint LANGUAGE plpython3u VOLATILE AS $$
+RETURNS bigint LANGUAGE plpython3u VOLATILE
+SET parallel_leader_participation = off  -- the leader has all rows to write
+AS $$
 import pgkeras_shim
 from pgkeras.api.predict_table import predict_table
 return predict_table(*args)

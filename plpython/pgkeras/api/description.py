@@ -2,11 +2,11 @@
 
 import json
 
-from pgkeras.db import versions
 from pgkeras.db.boundary import sql_function
 from pgkeras.db.models import model_name, open_version, version_row
+from pgkeras.db.parts import read_recipe
 from pgkeras.errors import excerpt
-from pgkeras.model.specs import show_shape
+from pgkeras.model.shapes import show_shape
 from pgkeras.tabular.columns import Form
 from pgkeras.tabular.features import Feature, Kind
 from pgkeras.tabular.targets import Task
@@ -17,7 +17,7 @@ _DAY = 86_400
 @sql_function(needs="predict")
 def summary(model: str | None) -> list[tuple[str, str]]:
     version = open_version(model_name(model))
-    recipe, facts = versions.read_recipe(version), version_row(model, version)
+    recipe, facts = read_recipe(version), version_row(model, version)
     nested = {key: json.loads(facts.pop(key) or "{}") for key in ("metrics", "options")}
     rows = [(key, _text(value)) for key, value in facts.items() if value is not None]
     rows.append(("features", ", ".join(feature.column.name for feature in recipe.features)))
@@ -37,7 +37,7 @@ def summary(model: str | None) -> list[tuple[str, str]]:
 
 @sql_function(needs="predict")
 def features(model: str | None) -> list[tuple[str, str, str, str]]:
-    recipe = versions.read_recipe(open_version(model_name(model)))
+    recipe = read_recipe(open_version(model_name(model)))
     rows = [(f.column.name, f.column.type, f.kind.value, _detail(f)) for f in recipe.features]
     return rows + [(entry.name, entry.type, "left out", entry.reason) for entry in recipe.left_out]
 

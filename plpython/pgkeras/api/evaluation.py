@@ -19,6 +19,7 @@ from pgkeras.tabular.targets import Target, Task
 
 _MOST_THRESHOLDS = 1000  # of one curve
 _SAMPLE_ROWS, _SAMPLE_VALUES = 10_000, 4_000_000
+_SHUFFLED_ROWS = 100_000  # over all columns, so that the work does not grow as their square
 
 
 @sql_function(needs="predict")
@@ -68,9 +69,8 @@ def feature_importance(
 ) -> list[tuple[str, float, float, int]]:
     predictor, _ = open_model(model)
     features, reading = predictor.recipe.features, predictor.recipe.reading(with_targets=True)
-    sample = _sample(
-        _blocks(reading, source), min(_SAMPLE_ROWS, _SAMPLE_VALUES // reading.width + 1)
-    )
+    size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // reading.width, _SHUFFLED_ROWS // len(features))
+    sample = _sample(_blocks(reading, source), max(2, size))
     if sample is None or not any(tally.rows for tally in tally_rows(predictor, reading, [sample])):
         return []
 

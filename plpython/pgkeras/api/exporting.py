@@ -2,8 +2,10 @@
 
 from pgkeras.api.arguments import choice
 from pgkeras.db import engine, versions
+from pgkeras.db.anchors import require_owner
 from pgkeras.db.boundary import sql_function
-from pgkeras.db.models import model_name, open_anchor, open_version, require_owner
+from pgkeras.db.models import model_name, open_anchor, open_version
+from pgkeras.db.parts import read_part
 from pgkeras.errors import PgKerasError, SqlState
 
 
@@ -14,9 +16,9 @@ def export_model(model: str | None, wanted: str | None) -> bytes:
     version = open_version(name)
     require_owner(open_anchor(name))
     if form == "encoders":
-        return versions.read_part(version, "recipe")
+        return read_part(version, "recipe")
     if form == "onnx":
-        if graph := versions.read_part(version, "graph"):
+        if graph := read_part(version, "graph"):
             return graph
         raise PgKerasError(
             f"ONNX cannot hold model {name}", "Export it as 'keras'.", SqlState.NOT_SUPPORTED

@@ -11,19 +11,20 @@ from pgkeras.api.arguments import choice, flat_names, json_object, wanted_task
 from pgkeras.api.packed import label_type
 from pgkeras.api.publishing import publish, servable
 from pgkeras.db import engine, spi
+from pgkeras.db.anchors import claim_model
 from pgkeras.db.boundary import sql_function
-from pgkeras.db.models import claim_model
 from pgkeras.db.names import column_name
 from pgkeras.db.versions import NewVersion
 from pgkeras.engine.client import Job
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.madlib.stored import TrainedModel
 from pgkeras.model.architecture import parse_architecture
-from pgkeras.model.specs import Floats, Imported, Servable, Shape, rows_per_pass
+from pgkeras.model.shapes import Floats, Shape, rows_per_pass
+from pgkeras.model.specs import Imported, Servable
 from pgkeras.tabular import foreign
 from pgkeras.tabular.features import Encoder, Feature
-from pgkeras.tabular.recipe import Recipe, Runtime
-from pgkeras.tabular.wiring import input_shapes
+from pgkeras.tabular.recipe import Runtime
+from pgkeras.tabular.wiring import input_shapes, recipe_for
 
 _SAMPLE_ROWS = 32
 
@@ -121,7 +122,7 @@ class _Import:
         shapes = input_shapes(signature, features, Encoder(features).width)
         sample, outputs = _try_out(job, imported, shapes)
         targets = foreign.targets(outputs, described, task)
-        recipe = Recipe.for_network(features, targets, shapes, signature)
+        recipe = recipe_for(features, targets, shapes, signature)
         recipe = replace(recipe, runtime=Runtime.ENGINE_ONNX)
         if model.architecture:
             recipe, model = servable(job, recipe, model.architecture, signature, sample)

@@ -2,17 +2,9 @@
 
 from pgkeras.api.access import find_grantee
 from pgkeras.db import spi, versions
+from pgkeras.db.anchors import hold_anchor, require_owner
 from pgkeras.db.boundary import sql_function
-from pgkeras.db.models import (
-    Anchor,
-    ModelName,
-    hold_anchor,
-    model_name,
-    no_version,
-    open_anchor,
-    open_version,
-    require_owner,
-)
+from pgkeras.db.models import Anchor, ModelName, model_name, no_version, open_anchor, open_version
 from pgkeras.errors import PgKerasError, SqlState
 
 

@@ -14,7 +14,7 @@ from pgkeras.db.types import SqlType, type_named
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.madlib.encoding import Label
 from pgkeras.madlib.packed import PackedTable
-from pgkeras.model.specs import Floats, Shape, show_shape
+from pgkeras.model.shapes import Floats, Shape, show_shape
 from pgkeras.tabular.columns import Column, Form, Raw, Reading, Vocabulary
 
 

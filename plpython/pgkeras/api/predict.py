@@ -24,14 +24,14 @@ def predict(
     def batches() -> Iterator[tuple[list[bytes], list[str | None]]]:
         before = 0
         for block in blocks:
-            answers = predictor.answers(block.raws[0])[:, span]
-            numbers = range(before + 1, (before := before + len(answers)) + 1)
+            numbers = range(before + 1, (before := before + len(block.raws[0])) + 1)
             keys = block.carried[0] if block.carried else list(map(str, numbers))
-            classes, *figures = _columns(chosen, answers)
-            if (each := len(classes) // len(keys)) > 1:
-                keys = [key for key in keys for _ in range(each)]
-            packed = [b"" if column is None else column.tobytes() for column in figures]
-            yield [*packed, np.full(len(keys), version.number, np.int32).tobytes()], keys + classes
+            for part, answers in predictor.in_parts(block.raws[0]):
+                classes, *figures = _columns(chosen, answers[:, span])
+                repeated = np.repeat(np.array(keys[part], object), len(classes) // len(answers))
+                packed = [b"" if column is None else column.tobytes() for column in figures]
+                packed.append(np.full(len(classes), version.number, np.int32).tobytes())
+                yield packed, [*repeated, *classes]
 
     return as_batches(batches())
 

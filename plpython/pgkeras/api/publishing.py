@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pgkeras.db import spi, versions
-from pgkeras.db.models import ModelName, hold_anchor
+from pgkeras.db.anchors import hold_anchor
+from pgkeras.db.models import ModelName
 from pgkeras.db.versions import NewVersion
 from pgkeras.engine.client import Job
-from pgkeras.model.specs import Architecture, Floats, Servable, Signature
+from pgkeras.model.shapes import Floats
+from pgkeras.model.specs import Architecture, Servable, Signature
 from pgkeras.tabular.recipe import Recipe, Runtime
 
 _MOST_BACKEND_BYTES = 16 << 20

@@ -9,7 +9,7 @@ from pgkeras.api.classes import class_place
 from pgkeras.db.boundary import sql_function
 from pgkeras.errors import PgKerasError
 from pgkeras.scoring.attribution import shapley_values, typical_row
-from pgkeras.scoring.predictor import Predictor, open_model
+from pgkeras.scoring.predictor import find_predictor
 from pgkeras.tabular.columns import Doubles, Raw
 from pgkeras.tabular.targets import Target, Task
 
@@ -20,15 +20,19 @@ from pgkeras.tabular.targets import Target, Task
 def predict_class(
     model: str | None, document: str | None, numbers: bytes | None, target: str | None
 ) -> str | None:
-    predictor, chosen, span = _open(model, target)
+    predictor = find_predictor(model)
+    chosen, span = predictor.choose(target)
     if chosen.task is Task.REGRESSION:
         raise _unsuited(chosen, "Use keras.predict_value().")
-    if (answers := _answers(predictor, document, numbers)) is None:
+    if predictor.row_input.read(document, numbers) is None:
         return None
-    probabilities = chosen.probabilities(answers[:, span])
-    if chosen.has_one_class:
-        return chosen.classes[probabilities.argmax()]
-    return chosen.label_arrays(probabilities)[0]
+    answers = predictor.answer()[span]
+    if not chosen.has_one_class:
+        return chosen.label_arrays(np.array([answers]))[0]
+    if chosen.units == 1:
+        return chosen.classes[answers[0] > 0.5]
+    scores = answers[: len(chosen.classes)]
+    return chosen.classes[scores.index(max(scores))]
 
 
 @sql_function(needs=None)
@@ -39,24 +43,27 @@ def predict_proba(
     name: str | None,
     target: str | None,
 ) -> float | None:
-    predictor, chosen, span = _open(model, target)
+    predictor = find_predictor(model)
+    chosen, span = predictor.choose(target)
     if chosen.task is Task.REGRESSION:
         raise _unsuited(chosen, "Use keras.predict_value().")
     if name is None and chosen.task is not Task.BINARY:
         raise _unsuited(chosen, "Give the class, or use keras.predict_array().")
     place = 1 if name is None else class_place(chosen, name)
-    if (answers := _answers(predictor, document, numbers)) is None:
+    if predictor.row_input.read(document, numbers) is None:
         return None
+    answers = predictor.answer()[span]
     if chosen.task is Task.BINARY and chosen.units == 1:
-        return answers.item(span.start) if place else 1 - answers.item(span.start)
-    return answers.item(span.start + place)
+        return answers[0] if place else 1 - answers[0]
+    return answers[place]
 
 
 @sql_function(needs=None)
 def predict_value(
     model: str | None, document: str | None, numbers: bytes | None, target: str | None
 ) -> float | None:
-    predictor, chosen, span = _open(model, target)
+    predictor = find_predictor(model)
+    chosen, span = predictor.choose(target)
     if chosen.task is not Task.REGRESSION:
         raise _unsuited(chosen, "Use keras.predict_class() or keras.predict_proba().")
     if chosen.units > 1:
@@ -64,20 +71,21 @@ def predict_value(
             f"the model predicts {chosen.units} numbers",
             "Give target, or use keras.predict_array().",
         )
-    answers = _answers(predictor, document, numbers)
-    return None if answers is None else answers.item(span.start)
+    if predictor.row_input.read(document, numbers) is None:
+        return None
+    return predictor.answer()[span][0]
 
 
 @sql_function(needs=None)
 def predict_array(
     model: str | None, document: str | None, numbers: bytes | None, layer: str | None
 ) -> list[float] | None:
-    predictor, _ = open_model(model)
-    if (values := predictor.row_input.values(document, numbers)) is None:
+    predictor = find_predictor(model)
+    if predictor.row_input.read(document, numbers) is None:
         return None
-    raw = predictor.row_input.raw(values)
-    outputs = predictor.answers(raw) if layer is None else predictor.layer_output(raw, layer)
-    found: list[float] = outputs[0].tolist()
+    if layer is None:
+        return predictor.answer()
+    found: list[float] = predictor.layer_output(predictor.row_input.raw, layer)[0].tolist()
     return found
 
 
@@ -89,11 +97,12 @@ def explain_prediction(
     name: str | None,
     target: str | None,
 ) -> list[tuple[str, str | None, float, float, float, str | None]]:
-    predictor, chosen, span = _open(model, target)
+    predictor = find_predictor(model)
+    chosen, span = predictor.choose(target)
     place = None if name is None else class_place(chosen, name)
-    if (values := predictor.row_input.values(document, numbers)) is None:
+    if (values := predictor.row_input.read(document, numbers)) is None:
         return []
-    features, row = predictor.recipe.features, predictor.row_input.raw(values)[0]
+    features, row = predictor.recipe.features, predictor.row_input.raw[0].copy()
     typical = typical_row(features)
 
     def scores(raw: Raw) -> Doubles:
@@ -113,16 +122,6 @@ def explain_prediction(
         for feature, value, share in zip(features, values, shares, strict=True)
     ]
     return sorted(rows, key=lambda row: -abs(row[2]))
-
-
-def _open(model: str | None, target: str | None) -> tuple[Predictor, Target, slice]:
-    predictor, _ = open_model(model)
-    return predictor, *predictor.choose(target)
-
-
-def _answers(predictor: Predictor, document: str | None, numbers: bytes | None) -> Doubles | None:
-    values = predictor.row_input.values(document, numbers)
-    return None if values is None else predictor.answers(predictor.row_input.raw(values))
 
 
 def _text(value: Any) -> str | None:

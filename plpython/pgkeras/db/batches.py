@@ -1,6 +1,6 @@
 """Columns on their way from Python into a statement, in rows of type keras._batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,26 +8,30 @@ import numpy as np
 
 from pgkeras.db import spi
 from pgkeras.db.relations import SourceColumn
-from pgkeras.model.pg_array import array_text
 
 _DTYPES = {"int2": "i2", "int4": "i4", "int8": "i8", "float4": "f4", "float8": "f8"}
 
 
 @dataclass(frozen=True)
 class BatchColumn:
-    name: str
     packed_as: str | None  # None travels as text
-    type: str | None = None  # where that is another
-    choices: Sequence[str] = ()  # the values are then places in this, from 1
+    gives: Mapping[str, Callable[[str], str]]  # columns by name, as SQL around the value sent
     is_nullable: bool = False
-    read_as: str = ""  # the SQL that gives its values
+    array: str | None = None  # the SQL of values that never left the statement
 
 
-def kept_column(column: SourceColumn) -> BatchColumn:
+def cast_to(kind: str) -> Callable[[str], str]:
+    return lambda value: f"({value})::{kind}"
+
+
+def kept_column(column: SourceColumn, array: str | None = None) -> tuple[str, BatchColumn]:
+    """The SQL that reads it, and its way back."""
     kind = column.type
     packed_as = kind.builtin if kind.builtin in _DTYPES else None
-    read_as = column.sql if packed_as else f"{column.sql}::pg_catalog.text"
-    return BatchColumn(column.name, packed_as, kind.declared, (), column.key != "primary", read_as)
+    sql = f"{column.sql}::pg_catalog.{packed_as or 'text'}"
+    return sql, BatchColumn(
+        packed_as, {column.name: cast_to(kind.declared)}, column.key != "primary", array
+    )
 
 
 def pack_batch(
@@ -42,40 +46,34 @@ def pack_batch(
         if column.is_nullable and None in items:
             nulls = np.array([item is None for item in items], np.int16).tobytes()
             items = [0 if item is None else item for item in items]
-        numbers += [np.asarray(items, _DTYPES[column.packed_as]).tobytes()] + [
-            nulls
-        ] * column.is_nullable
+        numbers.append(np.asarray(items, _DTYPES[column.packed_as]).tobytes())
+        numbers += [nulls] * column.is_nullable
     return numbers, texts
 
 
 def batch_query(columns: Sequence[BatchColumn], batches: str, *constants: str) -> str:
     """The SELECT that undoes `pack_batch`."""
-    text_count = sum(column.packed_as is None for column in columns)
-    inner, outer, numbers, texts = [], [], 0, 0
-    for at, column in enumerate(columns):
-        value = f"c{at}"
-        if column.packed_as is None:
+    text_count = sum(not (column.packed_as or column.array) for column in columns)
+    arrays, outer, numbers, texts = list[str](), list[str](), 0, 0
+    for column in columns:
+        value = f"c{len(arrays)}"
+        if column.array:
+            arrays.append(column.array)
+        elif column.packed_as is None:
             texts += 1
-            inner.append(
-                f"pg_catalog.unnest(keras._share(texts, {texts}, {text_count})) AS {value}"
-            )
+            arrays.append(f"keras._nth_run(texts, {texts}, {text_count})")
         else:
             numbers += 1
-            inner.append(
-                f"pg_catalog.unnest(keras._{column.packed_as}_array(numbers[{numbers}])) AS {value}"
-            )
+            arrays.append(f"keras._{column.packed_as}_array(numbers[{numbers}])")
             if column.is_nullable:  # a batch without NULLs has no flags, which unnest pads
                 numbers += 1
-                inner.append(
-                    f"pg_catalog.unnest(keras._int2_array(numbers[{numbers}])) AS null{at}"
+                value = (
+                    f"CASE WHEN c{len(arrays)} OPERATOR(pg_catalog.=) 1 THEN NULL ELSE {value} END"
                 )
-                value = f"CASE WHEN null{at} OPERATOR(pg_catalog.=) 1 THEN NULL ELSE {value} END"
-        if column.choices:
-            value = f"({spi.literal(array_text(column.choices))}::{column.type}[])[{value}]"
-        elif column.type:
-            value = f"({value})::{column.type}"
-        outer.append(f"{value} AS {spi.quote(column.name)}")
+                arrays.append(f"keras._int2_array(numbers[{numbers}])")
+        outer += [f"{sql(value)} AS {spi.quote(name)}" for name, sql in column.gives.items()]
+    inner = ", ".join(f"pg_catalog.unnest({array}) AS c{at}" for at, array in enumerate(arrays))
     return (
-        f"SELECT {', '.join([*outer, *constants])} FROM (SELECT {', '.join(inner)} FROM {batches} "
-        "WHERE keras._unless_failed(failure)) AS batch"
+        f"SELECT {', '.join([*outer, *constants])} "
+        f"FROM (SELECT {inner} FROM {batches} WHERE keras._unless_failed(failure)) AS batch"
     )

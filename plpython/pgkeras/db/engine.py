@@ -1,18 +1,16 @@
 """Reaches the engine from a backend."""
 
 import os
-from pathlib import Path
 
 import pgkeras_shim
 
 from pgkeras.db import spi
+from pgkeras.db.job_files import FOLDER
 from pgkeras.engine import launch
 from pgkeras.engine.client import Job
 from pgkeras.engine.threads import threading_for
 from pgkeras.model.specs import Architecture
 
-# Relative to the data directory. Base backups and pg_rewind skip names that start with pgsql_tmp.
-FOLDER = Path("pgsql_tmp_pgkeras")
 SITE = launch.Site(FOLDER, pgkeras_shim.PYTHON, tuple(pgkeras_shim.PATHS), os.getppid())
 
 

@@ -1,19 +1,19 @@
 """Finds a named model, with the caller's rights checked anew at every call."""
 
-import os
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
-from pgkeras.db import output, spi
+from pgkeras.db import spi
 from pgkeras.db.boundary import admit
 from pgkeras.db.names import MAX_NAME_BYTES, TableName, parse_name
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 
 _SUFFIX = "$model"
 _ANCHOR = "anchor OPERATOR(pg_catalog.=) (SELECT pg_catalog.to_regclass($1)::pg_catalog.oid)"
-_CURRENT = f"SELECT version, digest FROM keras._current_versions WHERE {_ANCHOR}"
+_CURRENT = f"SELECT * FROM keras._current_versions WHERE {_ANCHOR}"
 _NUMBERED = (
     f"SELECT version, digest FROM keras._versions WHERE {_ANCHOR} "
     "AND version OPERATOR(pg_catalog.=) $2"
@@ -29,6 +29,13 @@ class ModelName:
     @property
     def qualified(self) -> str:
         return replace(self.table, name=self.table.name.removesuffix(_SUFFIX)).sql
+
+    @cached_property
+    def look_up(self) -> Callable[[], Sequence[spi.Row]]:
+        """One indexed query, which finds nothing unless the caller may use the model."""
+        if self.version is None:
+            return partial(spi.kept_plan(_CURRENT, "text"), (self.sql,))
+        return partial(spi.kept_plan(_NUMBERED, "text", "int4"), (self.sql, self.version))
 
     def __str__(self) -> str:
         return f'"{self.table.typed}"'
@@ -67,11 +74,7 @@ def model_name(typed: str | None) -> ModelName:
 
 
 def find_version(name: ModelName) -> Version | None:
-    """One indexed query, which finds nothing unless the caller may use the model."""
-    if name.version is None:
-        rows = spi.kept_plan(_CURRENT, "text")((name.sql,))
-    else:
-        rows = spi.kept_plan(_NUMBERED, "text", "int4")((name.sql, name.version))
+    rows = name.look_up()
     row = rows[0] if rows else None
     return Version(row["version"], row["digest"]) if row and row["digest"] else None
 
@@ -118,7 +121,7 @@ def find_anchor(name: ModelName) -> Anchor | None:
         return None
     row = rows[0]
     return Anchor(
-        _in_schema(name, row["schema"]), row["id"], row["model"], row["is_owned"], row["is_plain"]
+        in_schema(name, row["schema"]), row["id"], row["model"], row["is_owned"], row["is_plain"]
     )
 
 
@@ -132,81 +135,6 @@ def open_anchor(name: ModelName) -> Anchor:
     )
 
 
-def require_owner(anchor: Anchor) -> Anchor:
-    if not anchor.is_owned:
-        raise PgKerasError(
-            f"must be owner of model {anchor.name}",
-            "Ask its owner, or use a name of your own.",
-            SqlState.NO_PRIVILEGE,
-        )
-    if not anchor.is_plain:
-        raise PgKerasError(
-            f"{anchor.name.sql} is in the way of model {anchor.name}",
-            "Rename it, or choose another name for the model.",
-            SqlState.DUPLICATE_TABLE,
-        )
-    return anchor
-
-
-def claim_model(typed: str | None) -> ModelName:
-    """Checks, before any long work, that the caller can store a version under this name.
-
-    As with CREATE TABLE, a name without a schema means the first schema on the path.
-    """
-    name = model_name(typed)
-    if name.version is not None:
-        raise PgKerasError(
-            f"cannot write to version {name.version} of model {name}",
-            "Versions never change. Give the name alone, to make a new one.",
-        )
-    name = _in_schema(name, output.in_schema(name.table).schema)
-    if (name.table.schema or "").startswith("pg_temp"):
-        raise PgKerasError(
-            "cannot keep a model in a temporary schema",
-            "Name another schema, and call keras.drop_model() afterwards.",
-            SqlState.NOT_SUPPORTED,
-        )
-    if anchor := find_anchor(name):
-        require_owner(anchor)
-    with spi.rehearsal():
-        if anchor:
-            _hold(name)
-        else:  # under a name of its own, or it would wait for a rival that has not yet committed
-            _create(name, replace(name.table, name=f"pgkeras {os.getpid()}"))
-    return name
-
-
-def lock_model(name: ModelName) -> None:
-    """Makes other writers of this model wait until the transaction ends. Readers go on."""
-    spi.query(
-        "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended($1, 0))",
-        (name.sql, "text"),
-    )
-
-
-def hold_anchor(name: ModelName, may_create: bool = True) -> Anchor:
-    """The caller's own anchor, made if need be, which nobody else can now change or drop."""
-    lock_model(name)
-    try:
-        if may_create and not find_anchor(name):
-            _create(name, name.table)
-    except PgKerasError as error:  # a rival's commit may show only once we try
-        if error.sqlstate != SqlState.DUPLICATE_TABLE:
-            raise
-    anchor = require_owner(open_anchor(name))
-    _hold(name)
-    return anchor
-
-
-def _create(name: ModelName, table: TableName) -> None:
-    output.create(table, [], title=f"model {name}")
-
-
-def _hold(name: ModelName) -> None:
-    with spi.explained(f"cannot change model {name}", "Use a transaction that may write."):
-        spi.query(f"DELETE FROM {name.sql} WHERE false")
-
-
-def _in_schema(name: ModelName, schema: str | None) -> ModelName:
+def in_schema(name: ModelName, schema: str | None) -> ModelName:
     table = replace(name.table, schema=schema)
     return ModelName(table, name.version, table.sql)

@@ -1,6 +1,5 @@
 """Table and column names as users type them."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 
@@ -42,9 +41,14 @@ def output_name(typed: str | None, argument: str) -> TableName:
 
 def column_name(item: str, suffix: str = "") -> str:
     """The column that stores a list item: an identifier's name, or else the item's own text."""
-    name = identifier(item) or item
+    return shortened(identifier(item) or item, suffix)
+
+
+def shortened(name: str, suffix: str) -> str:
     if _size(name + suffix) <= MAX_NAME_BYTES:
         return name + suffix
+    import hashlib  # which a first prediction can do without
+
     # The server would cut such names to the same 63 bytes, so a digest keeps them apart.
     ending = f"_{hashlib.sha256(name.encode()).hexdigest()[:8]}{suffix}"
     return name.encode()[: MAX_NAME_BYTES - _size(ending)].decode(errors="ignore") + ending

@@ -3,34 +3,25 @@
 import fcntl
 import json
 import os
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
-from pgkeras.db import engine, spi
+from pgkeras.db import spi
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.job_files import job_file, job_files
 
 _SUFFIX = ".progress"
 _RECORD_BYTES = 4096  # each update is one write of one page
 
 
-class JobProgress:
+class JobProgress(ExitStack):
     def __init__(self, model: str) -> None:
+        super().__init__()
         self._facts = spi.query(
             "SELECT current_user AS role, pg_catalog.current_database() AS database, "
             "pg_catalog.clock_timestamp()::pg_catalog.text AS started_at"
         )[0] | {"pid": os.getpid(), "model": model}
-        self._path = engine.FOLDER / f"{os.getpid()}-{id(self)}{_SUFFIX}"
-
-    def __enter__(self) -> "JobProgress":
-        engine.FOLDER.mkdir(mode=0o700, exist_ok=True)
-        _running_jobs()  # clears away what killed backends have left
-        self._file = self._path.open("wb", buffering=0)
+        self._file = self.enter_context(self.enter_context(job_file(_SUFFIX)).open("wb"))
         fcntl.flock(self._file, fcntl.LOCK_EX)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._path.unlink(missing_ok=True)
-        self._file.close()
 
     def update(self, **facts: object) -> None:
         self._facts |= facts
@@ -49,13 +40,10 @@ def visible_jobs() -> list[str]:
 
 def _running_jobs() -> list[spi.Row]:
     jobs = []
-    for path in engine.FOLDER.glob(f"*{_SUFFIX}"):
+    for path in job_files(_SUFFIX):
         with suppress(FileNotFoundError, ValueError), path.open("rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 jobs.append(json.load(file))
-            else:
-                if not Path("/proc", path.name.partition("-")[0]).exists():
-                    path.unlink()
     return jobs

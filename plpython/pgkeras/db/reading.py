@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pgkeras.db.source import ArrayReader, Chunk, Expression, Relation, scan
+from pgkeras.db.pages import range_query, reads_by_pages, scan_pages
+from pgkeras.db.source import ArrayReader, Chunk, Expression, Relation, row_key, scan
+from pgkeras.db.tables import Table
 from pgkeras.db.types import SqlType
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.tabular.columns import INTEGER_TYPES, Column, Form, Raw, Reading
@@ -15,6 +17,7 @@ Typed = tuple[str, SqlType]  # a column's SQL, and its type in this source
 
 _QUANTITIES = (Form.NUMBER, Form.BOOLEAN, Form.MONEY)
 _FIT_FLOAT4 = ("float4", "int2", "bool")
+_BOOLEANS = ("false", "true", None)
 _ARRAY_HEADER = "V20"  # of one dimension, without a bitmap
 
 
@@ -26,22 +29,26 @@ class Block:
 
 def read_blocks(
     relation: Relation,
+    table: Table | None,
     readings: Sequence[Reading],
     typed: Sequence[Sequence[Typed]],
     carried: Sequence[str],
-    key: str | None,
 ) -> Iterator[Block]:
     selected = list(carried)
-    readers = [_Reader(*pair, relation, selected) for pair in zip(readings, typed, strict=True)]
-    can_be_faulty = any(reader.arrays for reader in readers)
-    # The first row may hold NULL where later ones hold long arrays.
-    array_bytes = sum(4 * c.width for r in readings for c in r.columns if c.form is Form.ARRAY)
+    readers = [Reader(*pair, relation, selected) for pair in zip(readings, typed, strict=True)]
+    packed = [reader.numbers_at for reader in readers if reader.numbers_at is not None]
+    chunks: Iterator[Chunk]
+    if any(reader.arrays for reader in readers):
+        # The first row may hold NULL where later ones hold long arrays.
+        spare_bytes = 2 * sum(reading.width for reading in readings)
+        chunks = scan(relation, selected, row_key(table) if table else None, spare_bytes)
+    elif table and reads_by_pages(table, with_texts=len(selected) > len(packed)):
+        chunks = scan_pages(range_query(table, selected, packed, sum(r.width for r in readings)))
+    else:
+        chunks = scan(relation, selected, None)
     return (
-        Block(
-            [reader.read(chunk) for reader in readers],
-            [chunk.column(at) for at in range(len(carried))],
-        )
-        for chunk in scan(relation, selected, key if can_be_faulty else None, array_bytes // 2)
+        Block([r.read(chunk) for r in readers], [chunk.column(at) for at in range(len(carried))])
+        for chunk in chunks
     )
 
 
@@ -58,7 +65,7 @@ def can_be_category(kind: SqlType) -> bool:
     return kind.form in (Form.TEXT, Form.NUMBER, Form.BOOLEAN) or kind.builtin == "date"
 
 
-class _Reader:
+class Reader:
     def __init__(
         self, reading: Reading, typed: Sequence[Typed], relation: Relation, selected: list[str]
     ) -> None:
@@ -66,10 +73,17 @@ class _Reader:
         self._reading = reading
         self.arrays: list[tuple[int, int, ArrayReader]] = []
         self._texts: list[tuple[int, int]] = []
+        self._booleans: list[int] = []  # classes or categories, which are cheaper as numbers
+        self._rounded: list[slice] = []
         numbers: dict[int, str] = {}
         is_single = True
         for at, (column, (sql, kind)) in enumerate(zip(reading.columns, typed, strict=True)):
-            if column.form is Form.TEXT:
+            if column.is_single and (kind.element or kind.builtin) != "float4":
+                self._rounded.append(reading.spans[at])
+            if column.form is Form.TEXT and kind.form is Form.BOOLEAN:
+                self._booleans.append(at)
+                numbers[reading.spans[at].start] = f"COALESCE({sql}::pg_catalog.int4, 2)"
+            elif column.form is Form.TEXT:
                 self._texts.append((at, len(selected)))
                 selected.append(_text(column, sql, kind, relation))
             elif column.form is Form.ARRAY:
@@ -87,7 +101,7 @@ class _Reader:
             [("header", _ARRAY_HEADER), ("values", self._dtype, (len(numbers),))]
         )
         self._slots = list(numbers) if len(numbers) < reading.width else slice(None)
-        self._numbers_at = len(selected) if numbers else None
+        self.numbers_at = len(selected) if numbers else None
         if numbers:
             cast = f"pg_catalog.float{self._dtype.itemsize}"
             values = ", ".join(f"COALESCE({sql}::{cast}, 'NaN')" for sql in numbers.values())
@@ -96,17 +110,25 @@ class _Reader:
     def read(self, chunk: Chunk) -> Raw:
         reading = self._reading
         raw = np.empty((len(chunk), reading.width), self._dtype)
-        if self._numbers_at is not None:
-            joined = b"".join(chunk.column(self._numbers_at))
+        if self.numbers_at is not None:
+            joined = chunk.joined(self.numbers_at)
             raw[:, self._slots] = np.frombuffer(joined, self._layout)["values"]
+        for at in self._booleans:
+            values = raw[:, reading.spans[at].start].astype(np.intp)
+            codes = [
+                reading.coder(at)(text) if n else 0
+                for text, n in zip(_BOOLEANS, np.bincount(values), strict=False)
+            ]
+            raw[:, reading.spans[at].start] = np.take(codes, values)
         for at, position in self._texts:
-            vocabulary = reading.vocabularies[at]
-            assert vocabulary is not None
-            codes = map(vocabulary.__getitem__, chunk.column(position))
-            raw[:, reading.spans[at].start] = np.fromiter(codes, np.int32, len(chunk))
+            found = map(reading.coder(at), chunk.column(position))
+            raw[:, reading.spans[at].start] = np.fromiter(found, np.int32, len(chunk))
         for at, position, reader in self.arrays:
             shape = reading.columns[at].shape
             raw[:, reading.spans[at]] = reader.read_with_gaps(chunk, position, shape)
+        with np.errstate(over="ignore"):
+            for span in self._rounded:
+                raw[:, span] = raw[:, span].astype(np.float32)
         return raw
 
 

@@ -7,13 +7,12 @@ from functools import cache
 
 from pgkeras.db import spi
 from pgkeras.db.names import identifier, input_name
-from pgkeras.db.reading import Block, array_expression, read_blocks
-from pgkeras.db.source import row_key
+from pgkeras.db.reading import Block, Typed, array_expression, read_blocks
 from pgkeras.db.tables import Table, find_table
 from pgkeras.db.types import SqlType, sql_type
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.pg_array import read_header
-from pgkeras.model.specs import Shape
+from pgkeras.model.shapes import Shape
 from pgkeras.tabular.columns import Reading
 
 _QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|values|table)[\s(*])", re.IGNORECASE)
@@ -92,10 +91,11 @@ class Source:
 
     def blocks(self, readings: Sequence[Reading], carried: Sequence[str] = ()) -> Iterator[Block]:
         """Checks the columns at once. `carried` is SQL whose values come along unchanged."""
-        found = [[self.find(c.name, "needed by the model") for c in r.columns] for r in readings]
-        typed = [[(column.sql, column.type) for column in columns] for columns in found]
-        key = row_key(self.table) if self.table else None
-        return read_blocks(self, readings, typed, carried, key)
+        return read_blocks(self, self.table, readings, list(map(self.typed, readings)), carried)
+
+    def typed(self, reading: Reading) -> list[Typed]:
+        found = [self.find(column.name, "needed by the model") for column in reading.columns]
+        return [(column.sql, column.type) for column in found]
 
     def _matches(self, name: str) -> list[SourceColumn]:
         if found := self._by_name.get(name):

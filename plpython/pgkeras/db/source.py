@@ -14,7 +14,7 @@ from pgkeras.db.tables import Table
 from pgkeras.db.types import SqlType, sql_type
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.pg_array import read_header
-from pgkeras.model.specs import Floats, Shape, show_shape
+from pgkeras.model.shapes import Floats, Shape, show_shape
 from pgkeras.model.sql_list import split_list
 
 _DTYPES = {"bool": "?", "int2": "i2", "int4": "i4", "int8": "i8", "float4": "f4", "float8": "f8"}
@@ -66,6 +66,9 @@ class Chunk:
 
     def column(self, position: int) -> list[Any]:
         return list(map(itemgetter(f"c{position}"), self._rows))
+
+    def joined(self, position: int) -> bytes:
+        return b"".join(self.column(position))
 
     def keys(self) -> list[Any]:
         return [row["key"] for row in self._rows]
@@ -146,8 +149,7 @@ class ArrayReader:
             if header.shape not in (shape, (size,)):
                 shapes = f"{show_shape(header.shape)}, not {show_shape(shape)},"
                 raise self._bad(f"has shape {shapes}", chunk, at)
-            found = np.frombuffer(raw, self._dtype, header.value_count, header.data_start)
-            values[at, slice(None) if header.present is None else header.present] = found
+            header.fill(values[at], raw, self._dtype)
         return values
 
     def _view_together(self, arrays: list[bytes | None]) -> NDArray[Any] | None:

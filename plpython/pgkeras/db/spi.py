@@ -71,6 +71,12 @@ def stream(sql: str, extra_row_bytes: int = 0) -> Iterator[Sequence[Row]]:
     cursor.close()
 
 
+def each_row(sql: str) -> Iterator[Row]:
+    cursor = plpy.cursor(sql)
+    yield from cursor
+    cursor.close()
+
+
 def check_cancel() -> None:
     """PL/Python hears of a cancel only when it calls the server."""
     kept_plan("SELECT")(())

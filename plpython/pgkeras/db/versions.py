@@ -8,6 +8,7 @@ from typing import Any
 
 from pgkeras.db import spi
 from pgkeras.db.models import Anchor, Version
+from pgkeras.db.parts import read_part
 from pgkeras.db.privileged import as_owner
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.architecture import parse_architecture
@@ -15,7 +16,7 @@ from pgkeras.model.specs import Architecture, Servable
 from pgkeras.tabular.recipe import Recipe
 
 _PIECE_BYTES = 16 << 20  # far below what pg_dump can write as one row
-_THIS_MODEL = "anchor = $1::regclass"
+_THIS_MODEL = "id = (SELECT id FROM keras_private.models WHERE anchor = $1)"
 
 
 @dataclass(frozen=True)
@@ -48,22 +49,22 @@ def add_version(anchor: Anchor, new: NewVersion, promoted: bool) -> int:
     }
 
     def write() -> int:
-        number: int = spi.scalar(
-            "INSERT INTO keras_private.models AS m VALUES ($1, 1) ON CONFLICT (anchor) "
-            "DO UPDATE SET last_version = m.last_version + 1 RETURNING last_version",
+        (ours,) = spi.query(
+            "INSERT INTO keras_private.models AS m (anchor_name, last_version) "
+            "VALUES ($1::regclass::text, 1) ON CONFLICT (anchor) "
+            "DO UPDATE SET last_version = m.last_version + 1 RETURNING id, last_version AS version",
             key,
         )
-        ours = {"anchor": str(anchor.oid), "version": number}
         _insert("versions", [facts | ours])
         _insert("epochs", [dict(epoch) | ours for epoch in new.history])
         insert = spi.prepare(
             "INSERT INTO keras_private.parts VALUES ($1, $2, $3, $4, $5)",
-            *("oid", "int4", "text", "int4", "bytea"),
+            *("uuid", "int4", "text", "int4", "bytea"),
         )
         for name, data in parts.items():
             for piece, start in enumerate(range(0, len(data), _PIECE_BYTES)):
-                insert((anchor.oid, number, name, piece, data[start : start + _PIECE_BYTES]))
-        return number
+                insert((*ours.values(), name, piece, data[start : start + _PIECE_BYTES]))
+        return int(ours["version"])
 
     number = as_owner(write, writes=True)
     if promoted:
@@ -75,7 +76,7 @@ def make_current(anchor: Anchor, number: int) -> bool:
     return (
         _change(
             "UPDATE keras_private.models m SET current_version = version, current_digest = digest "
-            f"FROM keras_private.versions v WHERE m.{_THIS_MODEL} AND v.anchor = m.anchor "
+            f"FROM keras_private.versions v WHERE m.{_THIS_MODEL} AND v.id = m.id "
             "AND version = $2",
             anchor,
             number,
@@ -93,25 +94,6 @@ def prune(anchor: Anchor, keep: int) -> int:
         f"SELECT version FROM keras_private.versions WHERE {_THIS_MODEL} ORDER BY 1 DESC LIMIT $2"
     )
     return _delete_unless_current(f"version NOT IN ({newest})", anchor, keep)
-
-
-def read_part(version: Version, name: str) -> bytes:
-    """Versions with one digest have the same parts, so any of them will do."""
-    sql = (
-        "SELECT data FROM (SELECT anchor, version FROM keras_private.versions "
-        "WHERE digest = $1 LIMIT 1) v LEFT JOIN keras_private.parts p "
-        "ON (p.anchor, p.version, p.name) = (v.anchor, v.version, $2) ORDER BY piece"
-    )
-    rows = as_owner(lambda: spi.query(sql, (version.digest, "text"), (name, "text")))
-    if not rows:
-        raise PgKerasError(
-            "the model was deleted while in use", "Run the statement again.", SqlState.NO_OBJECT
-        )
-    return b"".join(row["data"] or b"" for row in rows)
-
-
-def read_recipe(version: Version) -> Recipe:
-    return Recipe.from_json(read_part(version, "recipe"))
 
 
 def read_architecture(version: Version) -> Architecture | None:

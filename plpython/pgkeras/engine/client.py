@@ -12,11 +12,11 @@ from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.engine.protocol import FINISH, Progress
 from pgkeras.engine.threads import Threading
 from pgkeras.errors import PgKerasError
+from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
     Architecture,
     Batching,
     Epoch,
-    Floats,
     Imported,
     Objective,
     Scores,

@@ -11,7 +11,7 @@ from pgkeras.db import output, spi
 from pgkeras.db.names import TableName, column_name
 from pgkeras.db.output import MAX_ROW_BYTES, Field
 from pgkeras.errors import PgKerasError, SqlState
-from pgkeras.model.specs import Shape
+from pgkeras.model.shapes import Shape
 
 # A compressed value must be read whole, so larger buffers are left to be read in slices.
 _MAX_COMPRESSED_BYTES = 16 << 20

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pgkeras.db.tables import Table
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.objectives import holds_class_numbers
-from pgkeras.model.specs import Objective, Shape, Signature, shape_fits, show_shape
+from pgkeras.model.shapes import Shape, shape_fits, show_shape
+from pgkeras.model.specs import Objective, Signature
 
 
 def require_count(role: str, expected: int, items: Sequence[str], table: Table) -> None:

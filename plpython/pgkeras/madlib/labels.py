@@ -11,7 +11,7 @@ from pgkeras.db.source import ArrayReader, Chunk, Expression
 from pgkeras.db.tables import Table
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.madlib.encoding import ClassValues, Encoding, Label, class_values_type
-from pgkeras.model.specs import Floats, Shape
+from pgkeras.model.shapes import Floats, Shape
 
 MAX_CLASSES = 100_000
 _MAX_FRACTIONAL_CLASSES = 100

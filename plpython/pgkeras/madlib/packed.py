@@ -9,7 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from pgkeras.db import engine, spi
+from pgkeras.db import spi
+from pgkeras.db.job_files import FOLDER
 from pgkeras.db.names import column_name, input_name
 from pgkeras.db.tables import empty_table, open_table
 from pgkeras.engine.client import Job
@@ -17,7 +18,8 @@ from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.madlib.checks import require_fitting_inputs, require_fitting_labels
 from pgkeras.madlib.encoding import read_encoding
-from pgkeras.model.specs import Layout, Objective, Shape, Signature
+from pgkeras.model.shapes import Shape
+from pgkeras.model.specs import Layout, Objective, Signature
 
 _PACK_FIRST = "Pack the data with training_preprocessor_dl or validation_preprocessor_dl."
 
@@ -57,7 +59,7 @@ class PackedTable:
 
     @contextmanager
     def unpacked(self) -> Iterator[DatasetFiles]:
-        with DatasetFiles(engine.FOLDER, self.layout) as dataset:
+        with DatasetFiles(FOLDER, self.layout) as dataset:
             for rows in spi.stream(self._buffer_query()):
                 for position, file in enumerate(dataset.files):
                     self._copy(rows, position, file)

@@ -19,7 +19,8 @@ from pgkeras.madlib.checks import require_count, require_fitting_inputs
 from pgkeras.madlib.encoding import ClassValues, without_padding
 from pgkeras.madlib.preprocess import checked_constant
 from pgkeras.madlib.stored import StoredModel, TrainedModel
-from pgkeras.model.specs import Floats, Signature
+from pgkeras.model.shapes import Floats
+from pgkeras.model.specs import Signature
 
 PredType = str | int | float | None
 _BYTES_PER_OUTPUT_ROW = 50

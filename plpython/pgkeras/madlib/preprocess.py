@@ -8,6 +8,7 @@ import numpy as np
 
 from pgkeras.db import engine, output, spi
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.job_files import FOLDER
 from pgkeras.db.names import input_name, output_name
 from pgkeras.db.output import Field
 from pgkeras.db.source import ArrayReader, expressions, row_key, scan
@@ -141,7 +142,7 @@ class _Packer:
     def pack(
         self, random: np.random.Generator | None, settle_classes: Callable[[int], list[int]]
     ) -> None:
-        with scratch_file(engine.FOLDER) as file:
+        with scratch_file(FOLDER) as file:
             spool = RowSpool(file, random)
             widths = self._read(spool)
             num_classes = settle_classes(spool.rows)

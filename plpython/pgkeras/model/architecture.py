@@ -10,7 +10,8 @@ from typing import Any
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model import allowlist, keras2
 from pgkeras.model.keras2 import Config
-from pgkeras.model.specs import Architecture, Shape
+from pgkeras.model.shapes import Shape
+from pgkeras.model.specs import Architecture
 
 MAX_CHARACTERS = 16_000_000
 MAX_LAYERS = 5_000

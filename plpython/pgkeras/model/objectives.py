@@ -1,6 +1,6 @@
 """The losses and metrics that users may name."""
 
-from pgkeras.model.specs import FreeShape, Shape, shape_fits
+from pgkeras.model.shapes import FreeShape, Shape, shape_fits
 
 LOSSES = (
     "BinaryCrossentropy",

@@ -1,11 +1,13 @@
 """ONNX Runtime, as both a backend and a worker use it."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from pgkeras.model.specs import Floats
+from pgkeras.model.shapes import Floats
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads
 
@@ -37,3 +39,17 @@ class OnnxSession:
         }
         outputs: list[Floats] = self._session.run(names or self._names, feed)
         return outputs
+
+    def bind(self, inputs: Sequence[Floats]) -> tuple[Callable[[], None], Floats]:
+        """A function that runs on what `inputs` then hold, and the array that gets all outputs."""
+        shapes = [output.shape for output in self.run(inputs)]
+        ends = np.cumsum([math.prod(shape) for shape in shapes])
+        results = np.empty(ends[-1], np.float32)
+        binding = self._session.io_binding()
+        for (name, _), x in zip(self._feeds, inputs, strict=True):
+            binding.bind_input(name, "cpu", 0, np.float32, x.shape, x.ctypes.data)
+        for name, shape, y in zip(self._names, shapes, np.split(results, ends[:-1]), strict=True):
+            binding.bind_output(name, "cpu", 0, np.float32, shape, y.ctypes.data)
+        self._bound = inputs, results  # which the binding only points to
+        # The public method's checks take as long as a small graph.
+        return partial(self._session._sess.run_with_iobinding, binding._iobinding, None), results

@@ -9,11 +9,11 @@ import re
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pgkeras.model.specs import Shape
+from pgkeras.model.shapes import Shape
 
 _LENGTH_WORD = 4  # offsets count it, although the bytes that reach us lack it
 _PLAIN_ELEMENT = re.compile(r'[^\s{},"\\]+')
@@ -23,15 +23,18 @@ _PLAIN_ELEMENT = re.compile(r'[^\s{},"\\]+')
 class ArrayHeader:
     shape: Shape
     data_start: int
-    present: NDArray[np.bool_] | None = None  # from the bitmap, if there is one
+    present: np.ndarray | None = None  # from the bitmap, if there is one
 
     @property
     def has_nulls(self) -> bool:
         return self.present is not None and not self.present.all()
 
-    @property
-    def value_count(self) -> int:
-        return math.prod(self.shape) if self.present is None else int(self.present.sum())
+    def fill(self, values: np.ndarray, raw: bytes, dtype: np.dtype[Any]) -> None:
+        """Leaves the places of NULLs as they are."""
+        if self.present is None:
+            values[:] = np.frombuffer(raw, dtype, len(values), self.data_start)
+        else:
+            values[self.present] = np.frombuffer(raw, dtype, self.present.sum(), self.data_start)
 
 
 def read_header(raw: bytes) -> ArrayHeader:
@@ -44,6 +47,14 @@ def read_header(raw: bytes) -> ArrayHeader:
     bitmap = np.frombuffer(raw[end : offset - _LENGTH_WORD], np.uint8)
     present = np.unpackbits(bitmap, count=math.prod(shape), bitorder="little")
     return ArrayHeader(shape, offset - _LENGTH_WORD, present.view(bool))
+
+
+def array_doubles(raw: bytes) -> np.ndarray:
+    """The flat elements of a float8[], with NaN for NULL."""
+    header = read_header(raw)
+    values = np.full(math.prod(header.shape or [0]), np.nan)
+    header.fill(values, raw, np.dtype(np.float64))
+    return values
 
 
 def array_text(items: Iterable[str]) -> str:

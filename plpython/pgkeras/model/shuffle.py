@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from pgkeras.model.specs import Floats
+from pgkeras.model.shapes import Floats
 
 BLOCK_BYTES = 8 << 20
 

@@ -1,14 +1,9 @@
 """What a door asks of the engine, and what it gets back."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-Floats: TypeAlias = NDArray[np.float32]
-Shape: TypeAlias = tuple[int, ...]  # of one example
-FreeShape: TypeAlias = tuple[int | None, ...]  # None takes any size
+from pgkeras.model.shapes import FreeShape, Shape
 
 
 @dataclass(frozen=True)
@@ -126,18 +121,3 @@ class Imported:
 
     model: Servable
     signature: Signature
-
-
-def shape_fits(actual: Shape, expected: FreeShape) -> bool:
-    return len(actual) == len(expected) and all(
-        wanted in (None, size) for size, wanted in zip(actual, expected, strict=True)
-    )
-
-
-def rows_per_pass(values_per_example: int) -> int:
-    """When nothing is trained: enough to be quick, and few enough to stay in cache."""
-    return min(8192, 4_000_000 // max(1, values_per_example) + 1)
-
-
-def show_shape(shape: FreeShape) -> str:
-    return f"[{', '.join('any' if size is None else str(size) for size in shape)}]"

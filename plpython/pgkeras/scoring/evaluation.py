@@ -11,11 +11,13 @@ def tally_rows(predictor: Predictor, reading: Reading, blocks: Iterable[Raw]) ->
     """`reading` is the recipe's, with targets."""
     recipe = predictor.recipe
     tallies = [Tally(target) for target in recipe.targets]
+    places = range(len(recipe.features), len(reading.columns))
     for raw in blocks:
-        answers = predictor.answers(raw)
-        for at, (tally, span) in enumerate(
-            zip(tallies, recipe.spans, strict=True), len(recipe.features)
-        ):
+        truths = []
+        for tally, at in zip(tallies, places, strict=True):
             truth, tally.names = tally.target.truth(raw[:, reading.spans[at]], reading.texts(at))
-            tally.add(truth, answers[:, span])
+            truths.append(truth)
+        for rows, answers in predictor.in_parts(raw):
+            for tally, truth, span in zip(tallies, truths, recipe.spans, strict=True):
+                tally.add(truth[rows], answers[:, span])
     return tallies

@@ -1,74 +1,96 @@
 """A loaded version. A small graph runs here; all else runs in the engine."""
 
-from collections import OrderedDict
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from pgkeras.db import spi, versions
+from pgkeras.db import spi
 from pgkeras.db.boundary import admit
 from pgkeras.db.models import Version, model_name, open_version
+from pgkeras.db.parts import read_part, read_recipe
 from pgkeras.model.onnx_session import OnnxSession
-from pgkeras.model.specs import Floats, Servable
+from pgkeras.model.shapes import Floats
 from pgkeras.scoring.row_input import RowInput
 from pgkeras.tabular.columns import Doubles, Raw
 from pgkeras.tabular.features import Encoder
-from pgkeras.tabular.recipe import Runtime
+from pgkeras.tabular.recipe import Recipe, Runtime
 
 _MOST_LOADED = 64
 _MOST_LOADED_BYTES = 64 << 20
 _BYTES_PER_CATEGORY = 200
+_MOST_ANSWER_VALUES = 1 << 19
 
 
 class Predictor:
-    def __init__(self, version: Version) -> None:
-        self._version = version
-        self.recipe = versions.read_recipe(version)
-        self._encoder = Encoder(self.recipe.features)
-        self.choose = lru_cache(_MOST_LOADED)(self.recipe.choose)
-        self.size = _BYTES_PER_CATEGORY * sum(len(f.categories) for f in self.recipe.features)
-        self._session = None
-        if self.recipe.runtime is Runtime.BACKEND:
-            graph = versions.read_part(version, "graph")
-            self._session = OnnxSession(graph)
-            self.size += len(graph)
+    def __init__(self, recipe: Recipe, graph: bytes, version: Version | None) -> None:
+        """With a graph to run and no version, it never queries the server."""
+        self.recipe, self._version = recipe, version
+        self._encoder = Encoder(recipe.features)
+        self._session = OnnxSession(graph) if graph else None
+        self.choose = lru_cache(_MOST_LOADED)(recipe.choose)
+        self.size = len(graph) + _BYTES_PER_CATEGORY * sum(
+            len(f.categories) for f in recipe.features
+        )
 
     @cached_property
     def row_input(self) -> RowInput:
         return RowInput(self.recipe.reading())
 
+    @cached_property
+    def answer(self) -> Callable[[], list[float]]:
+        """Scores the row that `row_input` holds.
+
+        A scan calls it for every row, and slows down by half once the code that it runs outgrows
+        the processor's branch predictor. So all is bound to fixed arrays beforehand.
+        """
+        recipe, raw = self.recipe, self.row_input.raw
+        if not self._session or any(target.gives_logits for target in recipe.targets):
+            return lambda: self.answers(raw)[0].tolist()
+        encoded = np.zeros((1, self._encoder.width), np.float32)
+        encode = self._encoder.bind(raw, encoded)
+        run, outputs = self._session.bind(recipe.inputs(encoded))
+        units = recipe.units and list(zip(*recipe.units, strict=True))
+
+        def answer() -> list[float]:
+            encode()
+            run()
+            found: list[float] = outputs.tolist()
+            if units:
+                return [centre + scale * y for (centre, scale), y in zip(units, found, strict=True)]
+            return found
+
+        return answer
+
     def answers(self, raw: Raw) -> Doubles:
-        size = self.recipe.rows_per_pass
-        if len(raw) <= size:
-            inputs = self.recipe.inputs(self._encoder(raw))
-            session = self._session
-            return self.recipe.answers(session.run(inputs) if session else self._in_engine(inputs))
-        parts = []
+        # A graph on one thread is quickest on rows that stay in its cache.
+        size, parts = self.recipe.rows_per_pass // (8 if self._session else 1) + 1, []
         for start in range(0, len(raw), size):
-            spi.check_cancel()
-            parts.append(self.answers(raw[start : start + size]))
+            if self._version:
+                spi.check_cancel()
+            inputs = self.recipe.inputs(self._encoder(raw[start : start + size]))
+            outputs = self._session.run(inputs) if self._session else self._in_engine(inputs)
+            parts.append(self.recipe.answers(outputs))
         return np.concatenate(parts)
+
+    def in_parts(self, raw: Raw) -> Iterator[tuple[slice, Doubles]]:
+        """The answers for all rows at once could be far larger than the rows."""
+        size = _MOST_ANSWER_VALUES // self.recipe.spans[-1].stop + 1
+        for start in range(0, len(raw), size):
+            yield (rows := slice(start, start + size)), self.answers(raw[rows])
 
     def layer_output(self, raw: Raw, layer: str) -> Floats:
         outputs = self._in_engine(self.recipe.inputs(self._encoder(raw)), layer)
         return np.hstack([output.reshape(len(raw), -1) for output in outputs])
 
     def _in_engine(self, inputs: list[Floats], layer: str | None = None) -> list[Floats]:
-        """Holds no worker between calls, since the rows' own query may need one."""
-        from pgkeras.db import engine  # which most first predictions can do without
+        from pgkeras.scoring.remote import score  # which most first predictions can do without
 
-        as_graph = layer is None and self.recipe.runtime is Runtime.ENGINE_ONNX
-        with engine.start_job() as job:
-            key = f"{self._version.digest} {as_graph}"
-            return job.score(key, partial(self._servable, as_graph), inputs, layer)
-
-    def _servable(self, as_graph: bool) -> Servable:
-        if as_graph:
-            return Servable(versions.read_part(self._version, "graph"))
-        return Servable(None, *versions.read_network(self._version, "give a layer's output"))
+        assert self._version
+        return score(self._version, self.recipe.runtime, inputs, layer)
 
 
-_loaded: OrderedDict[str, Predictor] = OrderedDict()
+_loaded: dict[str, Predictor] = {}
 
 
 def open_model(model: str | None) -> tuple[Predictor, Version]:
@@ -76,17 +98,24 @@ def open_model(model: str | None) -> tuple[Predictor, Version]:
     return predictor_of(version), version
 
 
+def find_predictor(model: str | None) -> Predictor:
+    """The same without the version, by the shortest way."""
+    rows = model_name(model).look_up()
+    return (_loaded.get(rows[0]["digest"]) if rows else None) or open_model(model)[0]
+
+
 def predictor_of(version: Version) -> Predictor:
     """Kept by digest, since a name and a number can come to mean another model."""
     if predictor := _loaded.get(version.digest):
-        _loaded.move_to_end(version.digest)
         return predictor
     admit("predict")  # which also checks that SQL and Python are of one release
-    predictor = Predictor(version)
+    recipe = read_recipe(version)
+    graph = read_part(version, "graph") if recipe.runtime is Runtime.BACKEND else b""
+    predictor = Predictor(recipe, graph, version)
     while _loaded and (
         len(_loaded) >= _MOST_LOADED
         or predictor.size + sum(other.size for other in _loaded.values()) > _MOST_LOADED_BYTES
     ):
-        _loaded.popitem(last=False)
+        del _loaded[next(iter(_loaded))]
     _loaded[version.digest] = predictor
     return predictor

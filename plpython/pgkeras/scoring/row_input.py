@@ -1,22 +1,22 @@
 """The input of a scalar function, as one raw row."""
 
-import json
+import math
 import re
+import struct
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 import numpy as np
+import orjson
 
 from pgkeras.db import spi
 from pgkeras.errors import PgKerasError, SqlState, excerpt
-from pgkeras.model.pg_array import read_header
-from pgkeras.model.specs import show_shape
+from pgkeras.model.pg_array import array_doubles
+from pgkeras.model.shapes import show_shape
 from pgkeras.tabular.columns import Column, Doubles, Form, Reading, Vocabulary
 
-_decode = json.JSONDecoder().decode
 _SQL_ARRAY = re.compile(r"\s*\{[\s\d.,eE+{}-]*\d[\s{}]*")
 _SPARSE_VECTOR = re.compile(r"\{(.*)\}/(\d+)")
 _AS_INPUT = "Give a row, a JSON object, or an array of numbers."
@@ -24,49 +24,56 @@ _AS_INPUT = "Give a row, a JSON object, or an array of numbers."
 
 class RowInput:
     def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._names = [column.name for column in reading.columns]
-        self._has_arrays = any(column.form is Form.ARRAY for column in reading.columns)
-        self._converters = [
-            (at, _converter(column, vocabulary))
-            for at, (column, vocabulary) in enumerate(
-                zip(reading.columns, reading.vocabularies, strict=True)
-            )
+        self._reading, columns = reading, reading.columns
+        self.raw = np.zeros((1, reading.width))
+        self._names = [column.name for column in columns]
+        self._converters = list(map(_converter, columns, reading.vocabularies))
+        # Plain numbers go from JSON into the array by way of `struct`, which also rounds them.
+        plain = (Form.NUMBER, Form.BOOLEAN)
+        self._needed = [
+            (at, self._converters[at]) for at, c in enumerate(columns) if c.form not in plain
         ]
-        plain = (Form.NUMBER, Form.BOOLEAN)  # NumPy takes these as JSON gives them
-        self._needed = [c for c in self._converters if reading.columns[c[0]].form not in plain]
+        self._has_arrays = any(column.form is Form.ARRAY for column in columns)
+        self._rounding = struct.Struct("=" + "".join("f" if c.is_single else "d" for c in columns))
+        self._store = partial(struct.Struct(f"={len(columns)}d").pack_into, self.raw.data, 0)
 
-    def values(self, document: str | None, numbers: bytes | None) -> list[Any] | None:
-        """One for each feature, or None for a NULL input."""
+    def read(self, document: str | None, numbers: bytes | None) -> list[Any] | None:
+        """Fills `raw`, and returns each feature's value as it came. A NULL input gives None."""
+        values = self._values(document, numbers)
+        if values is not None and (self._has_arrays or not self._pack(values)):
+            self._convert(values)
+        return values
+
+    def _values(self, document: str | None, numbers: bytes | None) -> list[Any] | None:
         if numbers is not None:
-            return self._split(_array_values(numbers))
+            return self._split(array_doubles(numbers))
         row = None if document is None else _parse(document)
-        if row is None:
-            return None
         if not isinstance(row, dict):
-            return self._split(_numbers(row, "the input"))
+            return None if row is None else self._split(_numbers(row, "the input"))
         try:
-            return list(map(row.__getitem__, self._names))
+            return [row[name] for name in self._names]
         except KeyError:
-            return [
-                row[name] if name in row else _in_another_case(row, name) for name in self._names
-            ]
+            return [row[n] if n in row else _in_another_case(row, n) for n in self._names]
 
-    def raw(self, values: list[Any]) -> Doubles:
-        with suppress(ValueError, TypeError, OverflowError):
-            raw = self._convert(values, self._needed)
-            if raw.shape == (1, self._reading.width):
-                return raw
-        return self._convert(values, self._converters)  # which names the column at fault
+    def _pack(self, values: list[Any]) -> bool:
+        numbers = [math.nan if value is None else value for value in values]
+        for at, convert in self._needed:
+            numbers[at] = convert(values[at])
+        try:
+            rounded = self._rounding.unpack(self._rounding.pack(*numbers))
+        except (struct.error, OverflowError):
+            return False
+        self._store(*rounded)
+        return True
 
-    def _convert(self, values: list[Any], converters: list[tuple[int, Any]]) -> Doubles:
-        if converters:
-            values = values.copy()
-            for at, convert in converters:
-                values[at] = convert(values[at])
-        if self._has_arrays:
-            return np.hstack([np.array(value, np.float64) for value in values])[None]
-        return np.array([values], np.float64)
+    @np.errstate(all="ignore")
+    def _convert(self, values: list[Any]) -> None:
+        """Takes any spelling of a value, and names the column if one is at fault."""
+        reading = self._reading
+        parts = zip(reading.columns, reading.spans, self._converters, values, strict=True)
+        for column, span, convert, value in parts:
+            self.raw[0, span] = np.asarray(convert(value), "f4" if column.is_single else "f8")
+        self.raw[np.isinf(self.raw)] = np.nan
 
     def _split(self, numbers: Doubles) -> list[Any]:
         reading = self._reading
@@ -83,25 +90,13 @@ class RowInput:
 
 def _parse(document: str) -> Any:
     try:
-        return _decode(document)
-    except (ValueError, RecursionError) as error:
+        return orjson.loads(document)
+    except ValueError as error:
         if _SQL_ARRAY.fullmatch(document):
             return _parse(document.replace("{", "[").replace("}", "]"))
         raise PgKerasError(
             f"the input '{excerpt(document)}' is not JSON", _AS_INPUT, detail=f"{excerpt(error)}."
         ) from None
-
-
-def _array_values(raw: bytes) -> Doubles:
-    header = read_header(raw)
-    values = np.frombuffer(
-        raw, np.float64, header.value_count * bool(header.shape), header.data_start
-    )
-    if header.present is None:
-        return values
-    filled = np.full(len(header.present), np.nan)
-    filled[header.present] = values
-    return filled
 
 
 def _number_or_null(value: float) -> float | None:
@@ -116,8 +111,8 @@ def _numbers(value: Any, what: str, column: Column | None = None) -> Doubles:
             for place, number in re.findall(r"(\d+):([^,]+)", sparse[1]):
                 array[int(place) - 1] = float(number)
         else:
-            array = np.array(_decode(value) if isinstance(value, str) else value, np.float64)
-    except (ValueError, TypeError, OverflowError, IndexError, RecursionError):
+            array = np.array(orjson.loads(value) if isinstance(value, str) else value, np.float64)
+    except (ValueError, TypeError, OverflowError, IndexError):
         raise PgKerasError(
             f"{what} is no array of numbers: {excerpt(value)}", _AS_INPUT, SqlState.WRONG_TYPE
         ) from None
@@ -152,7 +147,7 @@ def _code(column: Column, vocabulary: Vocabulary, value: Any) -> int:
         return vocabulary[value]
     if isinstance(value, list | dict):
         raise _unlike(column, value)
-    return vocabulary[json.dumps(value).removesuffix(".0")]
+    return vocabulary[orjson.dumps(value).decode().removesuffix(".0")]
 
 
 def _array(column: Column, value: Any) -> Doubles:
@@ -161,7 +156,7 @@ def _array(column: Column, value: Any) -> Doubles:
     return _numbers(value, f'column "{column.name}"', column)
 
 
-def _moment(column: Column, value: Any) -> float | None:
+def _moment(column: Column, value: Any) -> float:
     try:
         moment = datetime.fromisoformat(value)
     except (ValueError, TypeError):
@@ -169,18 +164,18 @@ def _moment(column: Column, value: Any) -> float | None:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def _number(column: Column, value: Any) -> float | None:
+def _number(column: Column, value: Any) -> float:
     if value is None:
-        return None
+        return math.nan
     if isinstance(value, int | float) and column.form in (Form.NUMBER, Form.BOOLEAN, Form.MONEY):
-        return float(value) if abs(value) < 1e308 else None
+        return float(value)
     if not isinstance(value, str) or "\0" in value:
         raise _unlike(column, value)
     error = _unlike(column, value)
     with spi.explained(error.message, error.hint):
         as_number = spi.kept_plan("SELECT keras._as_number($1, $2) AS number", "text", "text")
         number: float = as_number((value, column.form.value))[0]["number"]
-    return number
+    return number if math.isfinite(number) else math.nan
 
 
 def _unlike(column: Column, value: Any) -> PgKerasError:

@@ -1,7 +1,7 @@
 """A column as numbers. Raw rows are a matrix with a slot for each number, and NaN for NULL."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
@@ -9,13 +9,12 @@ from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pgkeras.model.specs import Shape
+from pgkeras.model.shapes import Shape
 
-Raw: TypeAlias = NDArray[np.floating[Any]]
-Doubles: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
+Raw: TypeAlias = np.ndarray[Any, np.dtype[np.floating[Any]]]
+Doubles: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 
 INTEGER_TYPES = ("smallint", "integer", "bigint")
 NUMBER_TYPES = (*INTEGER_TYPES, "real", "double precision", "numeric")
@@ -48,6 +47,11 @@ class Column:
     @property
     def width(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether training saw it as float32, so that any other input is rounded to that."""
+        return self.type in ("real", "real[]") and self.form is not Form.TEXT
 
     def canonical(self, text: str) -> str:
         """One spelling for values that the column's type takes as equal."""
@@ -101,6 +105,11 @@ class Reading:
         bounds = [0, *accumulate(column.width for column in self.columns)]
         self.spans = [slice(*pair) for pair in pairwise(bounds)]
         self.width = bounds[-1]
+
+    def coder(self, position: int) -> Callable[[str | None], int]:
+        vocabulary = self.vocabularies[position]
+        assert vocabulary is not None
+        return vocabulary.__getitem__
 
     def texts(self, position: int) -> list[str | None]:
         """What the codes from 1 stand for."""

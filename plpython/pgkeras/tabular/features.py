@@ -1,17 +1,18 @@
 """What a model has learned about its input columns, and the encoding that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from pgkeras.model.specs import Floats
-from pgkeras.tabular.columns import Column, Form, Raw, Vocabulary
+from pgkeras.model.shapes import Floats
+from pgkeras.tabular.columns import Column, Doubles, Form, Raw, Vocabulary
 
 LIMIT = 100.0  # of a standardised value
 _FLOAT32_LIMIT = 1e30
-_PLAIN_SQUARES = LIMIT**2
+_FEW_VALUES = 64  # which Python goes through sooner than NumPy starts
 
 
 class Kind(StrEnum):
@@ -52,7 +53,7 @@ class Encoder:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         numbers, centre, factor, limit = list[int](), list[float](), list[float](), list[float]()
-        single, skewed, marked, coded = list[int](), list[int](), list[int](), list[int]()
+        skewed, marked, coded = list[int](), list[int](), list[int]()
         waves, one_hot = list[tuple[int, float]](), list[tuple[int, int]]()
         slot = 0
         for feature in features:
@@ -62,9 +63,8 @@ class Encoder:
             elif feature.kind is Kind.EMBEDDING:
                 coded.append(slot)
             else:
-                places = range(len(numbers), len(numbers) + width)
-                skewed += places if feature.kind is Kind.SKEWED else ()
-                single += places if feature.column.type in ("real", "real[]") else ()
+                if feature.kind is Kind.SKEWED:
+                    skewed += range(len(numbers), len(numbers) + width)
                 numbers += range(slot, slot + width)
                 centre += feature.centre * (width // len(feature.centre))
                 factor += feature.factor * (width // len(feature.factor))
@@ -73,56 +73,58 @@ class Encoder:
                 marked += [slot] if feature.marks_missing else ()
             slot += width
 
-        self.raw_width = slot
-        self.number_count = len(numbers)
+        self._raw_width = slot
         self.smooth_count = len(numbers) + 2 * len(waves)
         self.width = self.smooth_count + len(one_hot) + len(marked) + len(coded)
         self.code_count = len(coded)
-        self._numbers, self._single, self._skewed, self._marked, self._coded = map(
-            _index, (numbers, single, skewed, marked, coded)
+        self._numbers, self._skewed, self._marked, self._coded = (
+            np.array(places, np.intp) for places in (numbers, skewed, marked, coded)
         )
         self._centre, self._factor, self._limit = np.array([[centre], [factor], [limit]])
-        self._waves = _index([slot for slot, _ in waves])
-        self._speeds = np.array([speed for _, speed in waves])
-        self._one_hot = _index([slot for slot, _ in one_hot])
-        self._hot_codes = np.array([code for _, code in one_hot], np.float32)
+        self._waves = np.array([slot for slot, _ in waves], np.intp)
+        self._speeds = np.array([[speed for _, speed in waves]])
+        self._one_hot = np.array([slot for slot, _ in one_hot], np.intp)
+        self._hot_codes = np.array([[code for _, code in one_hot]], np.float64)
 
     @np.errstate(all="ignore")
     def __call__(self, raw: Raw) -> Floats:
         """Columns of `raw` past the features' own are ignored."""
-        parts = [] if self._numbers is None else [self._standardised(raw[:, self._numbers])]
-        if self._waves is not None:
-            angles = raw[:, self._waves] * self._speeds
-            parts.append(np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]), copy=False))
-        if self._one_hot is not None:
-            parts.append(raw[:, self._one_hot] == self._hot_codes)
-        if self._marked is not None:
-            parts.append(~np.isfinite(raw[:, self._marked]))
-        if self._coded is not None:
-            parts.append(raw[:, self._coded])
-        if len(parts) == 1:
-            return np.ascontiguousarray(parts[0], np.float32)
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        encoded = np.empty((len(raw), self.width), np.float32)
+        self.bind(np.ascontiguousarray(raw[:, : self._raw_width], np.float64), encoded)()
+        return encoded
 
-    def _standardised(self, numbers: Raw) -> Raw:
-        values = numbers.astype(np.float64)
-        if self._single is not None and numbers.dtype != np.float32:  # JSON gives decimal digits
-            values[:, self._single] = values[:, self._single].astype(np.float32)
-        values -= self._centre
-        values *= self._factor
-        if self._skewed is not None:
-            values[:, self._skewed] = 2 * np.arcsinh(values[:, self._skewed] / 2)
-        if not np.vdot(values, values) < _PLAIN_SQUARES and not (
-            values.min() > -LIMIT and values.max() < LIMIT
-        ):
-            values[~np.isfinite(values)] = 0
-            np.clip(values, -self._limit, self._limit, out=values)
-        return values
+    def bind(self, raw: Doubles, encoded: Floats) -> Callable[[], None]:
+        """A function that encodes what `raw` holds when it is called, with little else to do."""
+        sizes = map(len, (self._numbers, self._waves, self._waves, self._one_hot, self._marked))
+        parts = [encoded[:, start:stop] for start, stop in pairwise([0, *accumulate(sizes), None])]
+        numbers, sines, cosines, one_hot, marks, codes = parts
+        values = np.empty(numbers.shape)
+        flat, all_numbers = values.reshape(-1), len(self._numbers) == self._raw_width
+        is_small = flat.size <= _FEW_VALUES
+        has_skewed, has_waves, has_one_hot, has_marks = (
+            len(places) > 0 for places in (self._skewed, self._waves, self._one_hot, self._marked)
+        )
 
+        def encode() -> None:
+            np.subtract(raw if all_numbers else raw.take(self._numbers, 1), self._centre, values)
+            np.multiply(values, self._factor, values)
+            if has_skewed:
+                values[:, self._skewed] = 2 * np.arcsinh(values.take(self._skewed, 1) / 2)
+            size = sum(map(abs, flat.tolist())) if is_small else abs(flat).max()
+            if not size < LIMIT:  # or NaN
+                values[~np.isfinite(values)] = 0
+                np.minimum(np.maximum(values, -self._limit), self._limit, out=values)
+            numbers[...] = values
+            if has_waves:
+                angles = raw.take(self._waves, 1) * self._speeds
+                known = np.isfinite(angles)
+                sines[...] = np.where(known, np.sin(angles), 0)
+                cosines[...] = np.where(known, np.cos(angles), 0)
+            if has_one_hot:
+                one_hot[...] = raw.take(self._one_hot, 1) == self._hot_codes
+            if has_marks:
+                marks[...] = ~np.isfinite(raw.take(self._marked, 1))
+            if self.code_count:
+                codes[...] = raw.take(self._coded, 1)
 
-def _index(places: list[int]) -> slice | np.ndarray | None:
-    """A slice where one will do, since that copies nothing."""
-    if not places:
-        return None
-    whole = slice(places[0], places[0] + len(places))
-    return whole if places == list(range(whole.start, whole.stop)) else np.array(places)
+        return encode

@@ -7,7 +7,8 @@ from typing import Any
 
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.model.optimizers import is_number
-from pgkeras.model.specs import Floats, FreeShape, Signature, show_shape
+from pgkeras.model.shapes import Floats, FreeShape, show_shape
+from pgkeras.model.specs import Signature
 from pgkeras.tabular.columns import Column, Form
 from pgkeras.tabular.features import Feature, Kind
 from pgkeras.tabular.targets import Target, Task, check_target

@@ -15,7 +15,8 @@ from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.model.allowlist import ACTIVATIONS
 from pgkeras.model.architecture import parse_architecture
 from pgkeras.model.optimizers import is_number
-from pgkeras.model.specs import Architecture, Floats
+from pgkeras.model.shapes import Floats
+from pgkeras.model.specs import Architecture
 from pgkeras.tabular.bins import bin_weights
 from pgkeras.tabular.columns import Doubles
 from pgkeras.tabular.features import Encoder, Feature, Kind
@@ -26,10 +27,12 @@ Tensor = dict[str, Any]
 _RANGES = {"members": (1, 64), "bins": (0, 256)}
 _MOST_HIDDEN_LAYERS, _MOST_UNITS = 64, 65_536
 _ROWS_PER_BIN = 32
-_MOST_BINNED_COLUMNS = 256  # more are pixels or an embedding, where single values mean little
+_MOST_BINNED_ELEMENTS = 256  # more are pixels or an embedding, where single values mean little
+_MANY_COLUMNS = 256
 _MOST_BINS_IN_ALL = 4096
 _MOST_OUTPUT_UNITS = 4096  # of all members together
 _NUMBER_WIDTH, _CATEGORY_WIDTH = 8, 16  # of embeddings
+_MANY_CATEGORIES = 10_000  # which get half that width, since every step updates them all
 _BIN_GAIN = 2.0
 
 
@@ -44,11 +47,13 @@ class Design:
     members: int = 1
     bins: int = 0
 
-    def sized_for(self, rows: int, encoder: Encoder, targets: Sequence[Target]) -> "Design":
+    def sized_for(
+        self, rows: int, features: Sequence[Feature], encoder: Encoder, targets: Sequence[Target]
+    ) -> "Design":
         columns = encoder.smooth_count
         bins = min(self.bins, max(2, rows // _ROWS_PER_BIN), _MOST_BINS_IN_ALL // max(1, columns))
         members = min(self.members, _MOST_OUTPUT_UNITS // sum(target.units for target in targets))
-        binned = 0 < columns <= _MOST_BINNED_COLUMNS
+        binned = columns > 0 and max(f.column.width for f in features) <= _MOST_BINNED_ELEMENTS
         return replace(self, bins=bins * binned, members=max(1, members))
 
 
@@ -127,8 +132,9 @@ def design_network(
 
 def fixed_weights(bins: int, numbers: Floats, targets: Doubles) -> dict[str, list[Floats]]:
     """Of the layers that cut numbers into bins. As weights, they leave compiled code reusable."""
-    starts, slopes = bin_weights(numbers, targets, bins)
+    starts, slopes, gains = bin_weights(numbers, targets, bins)
     return {
+        "gains": [gains],
         "bin_offsets": [np.ones_like(starts), -starts],
         "bin_slopes": [2 * _BIN_GAIN * slopes, np.full_like(slopes, -_BIN_GAIN) * (slopes > 0)],
     }
@@ -153,7 +159,7 @@ def _embedded(
             f"embedding_{at}",
             graph.columns(f"code_{at}", inputs, at, at + 1),
             input_dim=len(feature.categories) + 1,
-            output_dim=_CATEGORY_WIDTH,
+            output_dim=_CATEGORY_WIDTH // (1 + (len(feature.categories) > _MANY_CATEGORIES)),
         )
         parts.append(graph.add("Flatten", f"category_{at}", vectors))
     return parts[0] if len(parts) == 1 else graph.add("Concatenate", "encoded", parts)
@@ -172,13 +178,15 @@ def _binned(graph: "_Graph", numbers: Tensor, count: int, bins: int) -> Tensor:
     x = einsum("bin_offsets", numbers, "bf,fi->bfi", bins, **fixed)
     x = einsum("bin_slopes", x, "bfi,fi->bfi", bins, **fixed)
     x = graph.operation("Clip", "bins", [x], x_min=-_BIN_GAIN, x_max=_BIN_GAIN)
-    bound = (3 / _NUMBER_WIDTH) ** 0.5
+    numbers = graph.add(
+        "EinsumDense", "gains", numbers, equation="bf,f->bf", output_shape=[count], trainable=False
+    )
+    width = _NUMBER_WIDTH if count <= _MANY_COLUMNS else 2
+    bound = (3 / width) ** 0.5
     uniform = {"class_name": "RandomUniform", "config": {"minval": -bound, "maxval": bound}}
     parts = [
-        einsum("bin_embedding", x, "bfi,fie->bfe", _NUMBER_WIDTH, kernel_initializer="zeros"),
-        einsum(
-            "linear_embedding", numbers, "bf,fe->bfe", _NUMBER_WIDTH, kernel_initializer=uniform
-        ),
+        einsum("bin_embedding", x, "bki,kio->bko", width, kernel_initializer="zeros"),
+        einsum("linear_embedding", numbers, "bf,fi->bfi", width, kernel_initializer=uniform),
     ]
     return graph.add("Flatten", "embedded_numbers", graph.add("Add", "number_embedding", parts))
 

@@ -1,8 +1,6 @@
 """All that a stored version needs in order to go from columns to answers, but its weights."""
 
 import json
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -12,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pgkeras.errors import PgKerasError, SqlState, excerpt
-from pgkeras.model.specs import Floats, Shape, Signature, rows_per_pass
+from pgkeras.model.shapes import Floats, Shape
 from pgkeras.tabular.columns import Column, Doubles, Form, Reading, growing
 from pgkeras.tabular.features import Feature, Kind
 from pgkeras.tabular.targets import Target, Task, task_name
@@ -45,20 +43,6 @@ class Recipe:
     split_salt: int = 0
     layers: tuple[tuple[str, str, str, int], ...] = ()  # name, class, output shape, weights
 
-    @classmethod
-    def for_network(
-        cls,
-        features: Sequence[Feature],
-        targets: Sequence[Target],
-        input_shapes: tuple[Shape, ...],
-        model: Signature,
-        members: tuple[str, ...] = (),
-    ) -> "Recipe":
-        size = rows_per_pass(model.values_per_example + sum(map(math.prod, input_shapes)))
-        return cls(
-            tuple(features), tuple(targets), input_shapes, rows_per_pass=size, members=members
-        )
-
     @property
     def task(self) -> str:
         return task_name(self.targets)
@@ -67,6 +51,16 @@ class Recipe:
     def spans(self) -> list[slice]:
         """Each target's place among the outputs, when those lie side by side."""
         return [slice(*pair) for pair in pairwise([0, *accumulate(t.units for t in self.targets)])]
+
+    @cached_property
+    def units(self) -> tuple[list[float], list[float]] | None:
+        """The centre and the scale of every output, if any is standardised."""
+        if not any(target.scale for target in self.targets):
+            return None
+        return (
+            [value for t in self.targets for value in t.centre or [0.0] * t.units],
+            [value for t in self.targets for value in t.scale or [1.0] * t.units],
+        )
 
     def reading(self, with_targets: bool = False) -> Reading:
         targets = [growing(target.column, is_target=True) for target in self.targets]
@@ -86,11 +80,9 @@ class Recipe:
         flat = [output.reshape(len(output), -1) for output in outputs]
         values = (flat[0] if len(flat) == 1 else np.hstack(flat)).astype(np.float64)
         for target, span in zip(self.targets, self.spans, strict=True):
-            if target.scale:
-                values[:, span] = values[:, span] * target.scale + target.centre
-            elif target.gives_logits:
+            if target.gives_logits:
                 values[:, span] = _from_logits(values[:, span], target.is_softmax)
-        return values
+        return self.units[0] + values * self.units[1] if self.units else values
 
     def choose(self, name: str | None, may_join: bool = True) -> tuple[Target, slice]:
         """A target by its name. Without one, all together where they are alike."""

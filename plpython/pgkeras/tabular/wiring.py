@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from pgkeras.errors import PgKerasError, excerpt
-from pgkeras.model.specs import Architecture, Floats, Shape, Signature, shape_fits, show_shape
+from pgkeras.model.shapes import Floats, Shape, rows_per_pass, shape_fits, show_shape
+from pgkeras.model.specs import Architecture, Signature
 from pgkeras.tabular.features import Feature
 from pgkeras.tabular.networks import output_groups
+from pgkeras.tabular.recipe import Recipe
 from pgkeras.tabular.targets import Target, Task
 
 
@@ -69,3 +71,13 @@ def linear_outputs(architecture: Architecture) -> list[bool]:
         and end["config"].get("activation") in (None, "linear")
         for end in ends
     ]
+
+
+def recipe_for(
+    features: Sequence[Feature],
+    targets: Sequence[Target],
+    shapes: tuple[Shape, ...],
+    model: Signature,
+) -> Recipe:
+    size = rows_per_pass(model.values_per_example + sum(map(math.prod, shapes)))
+    return Recipe(tuple(features), tuple(targets), shapes, rows_per_pass=size)

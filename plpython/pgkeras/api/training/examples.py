@@ -9,7 +9,8 @@ import numpy as np
 from pgkeras.api.classes import class_weights
 from pgkeras.api.training.options import Options
 from pgkeras.api.training.selection import IDENTIFIES, Selection
-from pgkeras.db import engine, spi
+from pgkeras.db import spi
+from pgkeras.db.job_files import FOLDER
 from pgkeras.db.progress import JobProgress
 from pgkeras.db.relations import Source
 from pgkeras.engine.dataset import scratch_file
@@ -52,7 +53,7 @@ class Examples(ExitStack):
             )
         self._readings = [self._reading, *([rival] if rival else [])]
         self._files = [
-            RawFile(self.enter_context(scratch_file(engine.FOLDER)), r.width, spi.check_cancel)
+            RawFile(self.enter_context(scratch_file(FOLDER)), r.width, spi.check_cancel)
             for r in self._readings
         ]
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from pgkeras.api.training.examples import Examples
 from pgkeras.api.training.options import Options
-from pgkeras.db import engine
+from pgkeras.db.job_files import FOLDER
 from pgkeras.db.progress import JobProgress
 from pgkeras.engine.client import Job
 from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.errors import PgKerasError
 from pgkeras.model.architecture import parse_architecture
-from pgkeras.model.specs import Architecture, Epoch, Floats, Layout, Objective, Training
+from pgkeras.model.shapes import Floats
+from pgkeras.model.specs import Architecture, Epoch, Layout, Objective, Training
 from pgkeras.tabular import defaults, wiring
 from pgkeras.tabular.columns import Doubles, Mask
 from pgkeras.tabular.features import Encoder
@@ -43,7 +44,9 @@ class Session:
         if earlier:
             self.architecture = earlier.architecture
         elif options.design:
-            design = options.design.sized_for(self._rows, encoder, examples.targets)
+            design = options.design.sized_for(
+                self._rows, examples.features, encoder, examples.targets
+            )
             self._bins = design.bins
             self.architecture = design_network(design, examples.features, encoder, examples.targets)
         else:
@@ -120,9 +123,8 @@ class Session:
         ]
         self._layout = Layout(shapes, tuple(labels), examples.weights is not None)
         targets = tuple(target for group in groups for target in group)
-        self.recipe = Recipe.for_network(
-            examples.features, targets, shapes, model, self.architecture.members
-        )
+        recipe = wiring.recipe_for(examples.features, targets, shapes, model)
+        self.recipe = replace(recipe, members=self.architecture.members)
         if self._earlier:
             job.set_weights(self._earlier.weights)
         elif self._bins:
@@ -160,8 +162,8 @@ class Session:
             if group[0].scale
         }
         with (
-            DatasetFiles(engine.FOLDER, self._layout) as trained,
-            DatasetFiles(engine.FOLDER, self._layout) as held,
+            DatasetFiles(FOLDER, self._layout) as trained,
+            DatasetFiles(FOLDER, self._layout) as held,
         ):
             for rows, raw in examples.blocks():
                 for start in range(0, len(raw), size := self.recipe.rows_per_pass):

@@ -11,8 +11,10 @@ from pgkeras.api.training.rival import Rival
 from pgkeras.api.training.selection import Selection
 from pgkeras.api.training.session import Session, WarmStart
 from pgkeras.db import engine, spi, versions
+from pgkeras.db.anchors import claim_model, lock_model
 from pgkeras.db.boundary import sql_function
-from pgkeras.db.models import ModelName, claim_model, find_version, lock_model, open_version
+from pgkeras.db.models import ModelName, find_version, open_version
+from pgkeras.db.parts import read_recipe
 from pgkeras.db.progress import JobProgress
 from pgkeras.db.versions import NewVersion
 from pgkeras.errors import excerpt
@@ -91,7 +93,7 @@ def train(arguments: Arguments) -> spi.Row:
 
 def _warm_start(name: ModelName) -> WarmStart:
     version = open_version(name)
-    return WarmStart(versions.read_recipe(version), *versions.read_network(version, "be trained"))
+    return WarmStart(read_recipe(version), *versions.read_network(version, "be trained"))
 
 
 def _report(examples: Examples, selection: Selection, options: Options) -> None:

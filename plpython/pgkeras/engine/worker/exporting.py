@@ -12,8 +12,9 @@ import tf2onnx
 from keras.src.saving import saving_lib
 
 from pgkeras.engine.worker.network import Network, call, count_values
+from pgkeras.engine.worker.rewrites import lower_einsums
 from pgkeras.model.onnx_session import OnnxSession
-from pgkeras.model.specs import Floats, show_shape
+from pgkeras.model.shapes import Floats, show_shape
 
 _OPSET = 17
 _MAX_WEIGHTS = 100_000_000  # conversion holds several copies
@@ -59,6 +60,8 @@ def layer_table(network: Network) -> list[tuple[str, str, str, int]]:
 
 
 def _convert(model: Any) -> bytes:
+    lower_einsums(model)
+
     def forward(*inputs: Any) -> list[Any]:
         cast = [tf.cast(x, end.dtype) for x, end in zip(inputs, model.inputs, strict=True)]
         return [tf.cast(y, tf.float32) for y in call(model, cast)]

@@ -16,10 +16,10 @@ from pgkeras.engine.worker.network import flatten
 from pgkeras.engine.worker.programs import fresh_program
 from pgkeras.engine.worker.rows import Rows
 from pgkeras.errors import PgKerasError, SqlState
+from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
     Architecture,
     Batching,
-    Floats,
     Imported,
     Layout,
     Objective,

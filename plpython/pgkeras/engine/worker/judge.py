@@ -10,7 +10,8 @@ from pgkeras.engine.worker.network import Network
 from pgkeras.engine.worker.rows import Rows, tensor_specs
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.objectives import BY_OUTPUT, holds_class_numbers, is_sparse
-from pgkeras.model.specs import Floats, Layout, Objective, Scores
+from pgkeras.model.shapes import Floats
+from pgkeras.model.specs import Layout, Objective, Scores
 
 
 class Judge:

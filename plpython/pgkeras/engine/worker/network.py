@@ -14,7 +14,8 @@ from pgkeras.engine.threads import THREADS, Threading, threading_for
 from pgkeras.engine.worker.rewrites import rewrite_for_speed
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model import keras2
-from pgkeras.model.specs import Architecture, Floats, Signature, rows_per_pass
+from pgkeras.model.shapes import Floats, rows_per_pass
+from pgkeras.model.specs import Architecture, Signature
 
 MAX_WEIGHTS = 250_000_000  # one bytea value holds them
 MAX_VALUES_PER_EXAMPLE = 1_000_000_000

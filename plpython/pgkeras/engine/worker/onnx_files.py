@@ -6,7 +6,8 @@ import onnx
 
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.onnx_session import OnnxSession
-from pgkeras.model.specs import FreeShape, Imported, Servable, Signature
+from pgkeras.model.shapes import FreeShape
+from pgkeras.model.specs import Imported, Servable, Signature
 
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _FLOATS = ("tensor(float)", "tensor(double)", "tensor(float16)")

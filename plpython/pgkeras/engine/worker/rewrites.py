@@ -1,5 +1,7 @@
 """Changes to how a built model computes that leave its results as they are."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +15,7 @@ _NEVER_FALLING = (keras.activations.relu, keras.activations.linear)
 
 
 def rewrite_for_speed(model: Any) -> None:
+    lower_einsums(model)
     for layer in model._flatten_layers():
         if isinstance(layer, keras.Model):
             for convolution, pooling in _sole_consumers(layer):
@@ -20,6 +23,38 @@ def rewrite_for_speed(model: Any) -> None:
                     _pool_before_activating(convolution, pooling)
         elif type(layer) is keras.layers.LSTM and _can_project_first(layer):
             _project_inputs_at_once(layer)
+
+
+def lower_einsums(model: Any) -> None:
+    """ONNX gets a general einsum as dozens of operations, which reshape the kernel at each call."""
+    for layer in model._flatten_layers():
+        if type(layer) is keras.layers.EinsumDense and layer.equation in _PRODUCTS:
+            layer.call = partial(_einsum_dense, layer)
+
+
+def _einsum_dense(layer: Any, inputs: Any, training: bool | None = None) -> Any:
+    product = _PRODUCTS[layer.equation](inputs, tf.convert_to_tensor(layer.kernel))
+    return layer.activation(product if layer.bias is None else product + layer.bias)
+
+
+def _shared_input(x: Any, kernel: Any) -> Any:
+    members, inputs, units = kernel.shape
+    side_by_side = tf.reshape(tf.transpose(kernel, (1, 0, 2)), (inputs, members * units))
+    return tf.reshape(x @ side_by_side, (-1, members, units))
+
+
+def _each_its_own(x: Any, kernel: Any) -> Any:
+    return tf.transpose(tf.transpose(x, (1, 0, 2)) @ kernel, (1, 0, 2))
+
+
+# The equations of tabular.networks.
+_PRODUCTS: dict[str, Callable[[Any, Any], Any]] = {
+    "bf,fi->bfi": lambda x, kernel: tf.expand_dims(x, 2) * kernel,
+    "bf,f->bf": tf.multiply,
+    "bfi,fi->bfi": tf.multiply,
+    "bi,kio->bko": _shared_input,
+    "bki,kio->bko": _each_its_own,
+}
 
 
 def _sole_consumers(model: Any) -> list[tuple[Any, Any]]:

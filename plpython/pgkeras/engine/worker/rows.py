@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pgkeras.model.specs import Layout, Shape
+from pgkeras.model.shapes import Shape
+from pgkeras.model.specs import Layout
 
 
 class Rows:

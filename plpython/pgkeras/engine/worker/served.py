@@ -14,7 +14,8 @@ from pgkeras.engine.worker.network import Network, call
 from pgkeras.engine.worker.onnx_files import answer_names, fixed_batch_size
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.onnx_session import OnnxSession
-from pgkeras.model.specs import Floats, Servable
+from pgkeras.model.shapes import Floats
+from pgkeras.model.specs import Servable
 
 Scorer = Callable[[Sequence[Floats], str | None], list[Floats]]
 

@@ -1,0 +1,22 @@
+"""Scores in the engine. No worker is held between calls, since the rows' own query may need one."""
+
+from pgkeras.db import engine, versions
+from pgkeras.db.models import Version
+from pgkeras.db.parts import read_part
+from pgkeras.model.shapes import Floats
+from pgkeras.model.specs import Servable
+from pgkeras.tabular.recipe import Runtime
+
+
+def score(
+    version: Version, runtime: Runtime, inputs: list[Floats], layer: str | None
+) -> list[Floats]:
+    as_graph = layer is None and runtime is Runtime.ENGINE_ONNX
+
+    def load() -> Servable:
+        if as_graph:
+            return Servable(read_part(version, "graph"))
+        return Servable(None, *versions.read_network(version, "give a layer's output"))
+
+    with engine.start_job() as job:
+        return job.score(f"{version.digest} {as_graph}", load, inputs, layer)
