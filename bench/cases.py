@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 import psycopg
 
-from bench import named
+from bench import named, searches
 from bench.harness import fit, pack
 from bench.models import MODELS
 
@@ -142,4 +142,7 @@ CASES = {
     "one-row": named.one_row,
     "predict-table": named.predict_table,
     "train": named.train,
+    "search-mlp": searches.images,
+    "search-adult": searches.adult,
+    "tuner": searches.tuner,
 }

@@ -43,10 +43,15 @@ class Bench:
         return self.timed(lambda: self.script(name, *arguments, **environment))
 
     def timed(self, action):
-        self.admin.execute("CHECKPOINT")  # so that no run pays for the writes of the one before
+        self.settle()
         began = time.perf_counter()
         action()
         return time.perf_counter() - began
+
+    def settle(self):
+        """So that no run pays for the writes of the one before, or for its backend's exit."""
+        self.admin.execute("CHECKPOINT")
+        time.sleep(0.5)
 
     def medians(self, **contenders):
         """Takes turns, so that a slow spell of the machine falls on all alike."""

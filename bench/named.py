@@ -40,17 +40,8 @@ KERAS_FUNCTION = """
 
 def quality(bench):
     """The default model on Adult and California housing, beside a default Keras MLP's time."""
-    if not TABLES.is_dir():
-        print("  skipped: set PGKERAS_TABLES to a folder with these tables")
+    if not load_public_tables(bench):
         return
-    _load(bench, "adult", ADULT, "adult_train")
-    _load(bench, "adult_test", ADULT, "adult_test")
-    _load(bench, "homes", HOUSING, "california_housing")
-    bench.sql(
-        "ALTER TABLE homes ADD id serial",
-        "CREATE TABLE housing AS SELECT * FROM homes WHERE id % 5 <> 1",
-        "CREATE TABLE housing_test AS SELECT * FROM homes WHERE id % 5 = 1",
-    )
     for table, target, metric, at_least in (
         ("adult", "income", "roc_auc", 0.922),
         ("housing", "median_house_value", "r2", 0.83),
@@ -125,6 +116,22 @@ def train(bench):
     bench.target("against the plain script", times["plain"] / times["ours"], 6)
 
 
+@cache
+def load_public_tables(bench):
+    if not TABLES.is_dir():
+        print("  skipped: set PGKERAS_TABLES to a folder with Adult and California housing")
+        return False
+    _load(bench, "adult", ADULT, "adult_train")
+    _load(bench, "adult_test", ADULT, "adult_test")
+    _load(bench, "homes", HOUSING, "california_housing")
+    bench.sql(
+        "ALTER TABLE homes ADD id serial",
+        "CREATE TABLE housing AS SELECT * FROM homes WHERE id % 5 <> 1",
+        "CREATE TABLE housing_test AS SELECT * FROM homes WHERE id % 5 = 1",
+    )
+    return True
+
+
 def _load(bench, table, columns, file):
     with psycopg.connect(bench.dsn) as connection:
         connection.execute(f"CREATE TABLE {table} ({columns})")
@@ -168,6 +175,7 @@ def _small_model(bench):
 
 def _latency(bench, call):
     """The median, which leaves out the first call's loading."""
+    bench.settle()
     script = f"\\set id random(1, 20000)\nSELECT {call} FROM wide w WHERE id = :id;\n"
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
@@ -184,6 +192,7 @@ def _latency(bench, call):
 
 def _first_and_scan(bench, call, rows=20_000):
     """Seconds and megabytes of the first call, and microseconds for each row after it."""
+    bench.settle()
     with psycopg.connect(bench.dsn, autocommit=True, options="-c jit=off") as connection:
         connection.execute("SET max_parallel_workers_per_gather = 0")
         statm = Path(f"/proc/{connection.info.backend_pid}/statm")

@@ -1,7 +1,9 @@
 """What the tests share."""
 
 import json
+import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -86,7 +88,7 @@ class Session:
         )
         return self.record(f"{model}_summary")
 
-    def train(self, model, source, target, **options):
+    def train(self, model, source, target, function="train", **options):
         """keras.train, with a small network and few epochs unless the options say otherwise."""
         if not options.get("warm_start"):
             options = {"architecture": SMALL} | options
@@ -94,7 +96,7 @@ class Session:
         named = "".join(f", {name} => %s" for name in options)
         values = [json.dumps(v) if isinstance(v, dict) else v for v in options.values()]
         cursor = self.connection.cursor(row_factory=dict_row)
-        sql = f"SELECT * FROM keras.train(%s, %s, %s{named})"
+        sql = f"SELECT * FROM keras.{function}(%s, %s, %s{named})"
         return cursor.execute(sql, [model, source, target, *values]).fetchone()
 
     def train_by_default(self, model, source, target, **options):
@@ -176,3 +178,29 @@ def wait_until(condition, seconds=30):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
     return result
+
+
+def engine_processes(server, module=""):
+    """Those of this test server, known by their working folder."""
+    folder, found = server.data / "pgsql_tmp_pgkeras", []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "cwd").readlink() == folder and module in (
+                process / "cmdline"
+            ).read_text():
+                found.append(int(process.name))
+    return found
+
+
+def workers(server):
+    return engine_processes(server, "engine.worker")
+
+
+def holds_rows(server, pid):
+    maps, links = "", []
+    with suppress(OSError):  # it may have ended
+        maps = Path(f"/proc/{pid}/maps").read_text()
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                links.append(str(descriptor.readlink()))
+    return bool(re.search(f"{server.data}/pgsql_tmp_pgkeras/.*deleted", "\n".join([maps, *links])))

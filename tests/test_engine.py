@@ -5,39 +5,13 @@ import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from pgkeras.cli.server import PrivateServer
-from support import Session, net, wait_until
-
-
-def engine_processes(server, module=""):
-    """Those of this test server, known by their working folder."""
-    folder, found = server.data / "pgsql_tmp_pgkeras", []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if (process / "cwd").readlink() == folder and module in (
-                process / "cmdline"
-            ).read_text():
-                found.append(int(process.name))
-    return found
-
-
-def workers(server):
-    return engine_processes(server, "engine.worker")
-
-
-def holds_rows(server, pid):
-    maps = Path(f"/proc/{pid}/maps").read_text()
-    links = []
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        with suppress(OSError):
-            links.append(str(descriptor.readlink()))
-    return bool(re.search(f"{server.data}/pgsql_tmp_pgkeras/.*deleted", "\n".join([maps, *links])))
+from support import Session, engine_processes, holds_rows, net, wait_until, workers
 
 
 @pytest.fixture

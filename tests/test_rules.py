@@ -178,7 +178,7 @@ BEFORE_TRAINING = [
     (41, "", fit("optimizer=sgd, loss=deserialize"), BAD, ['"deserialize"']),
     (41, "", fit(f"{PLAIN}, metrics=['_mae']"), BAD, ['"_mae"']),
     (42, "", fit("optimizer=sgd, loss=mine"), BAD, ['"mine"', "no object table"]),
-    (42, "", fit(more=", object_table => 'functions'"), "0A000", ["object_table"]),
+    (42, "", fit(more=", object_table => 'functions'"), "42P01", ["madlib.functions"]),
     (43, "", fit(fit=BOARD.format("")), "42501", ["superuser"]),
     (43, "", fit(fit="callbacks=[EarlyStopping()]"), BAD, ["TensorBoard"]),
     (52, "", byom(), "22004", ["Both are needed"]),

@@ -7,16 +7,7 @@ import keras
 import numpy as np
 import psycopg
 
-from bench.scripts.common import is_text, read_table
-
-
-def encoded(column):
-    if is_text(column):
-        codes = np.unique(list(map(str, column)), return_inverse=True)[1]
-        return np.eye(codes.max() + 1)[codes]
-    values = np.array(column, float)[:, None]
-    return np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))
-
+from bench.scripts.common import encoded, is_text, read_table
 
 dsn, table, target = sys.argv[1:]
 with psycopg.connect(dsn) as connection:

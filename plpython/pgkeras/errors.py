@@ -15,6 +15,7 @@ class SqlState(StrEnum):
     DUPLICATE_COLUMN = "42701"
     NO_COLUMN = "42703"
     NO_OBJECT = "42704"
+    DUPLICATE_OBJECT = "42710"
     WRONG_TYPE = "42804"
     NO_TABLE = "42P01"
     DUPLICATE_TABLE = "42P07"
@@ -40,6 +41,10 @@ class PgKerasError(Exception):
         self.hint = hint
         self.sqlstate = sqlstate
         self.detail = detail
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.message}. {self.detail}" if self.detail else self.message
 
     def __str__(self) -> str:
         return self.message

@@ -44,6 +44,22 @@ CREATE TABLE keras_private.epochs (
     FOREIGN KEY (id, version) REFERENCES keras_private.versions ON DELETE CASCADE
 );
 
+CREATE TABLE keras_private.trials (
+    id uuid,
+    version integer,
+    trial integer,
+    status text NOT NULL,
+    is_best boolean NOT NULL,
+    validation_loss double precision,
+    epochs_run integer NOT NULL,
+    seconds double precision NOT NULL,
+    parameters jsonb NOT NULL,
+    options jsonb NOT NULL,
+    error text,
+    PRIMARY KEY (id, version, trial),
+    FOREIGN KEY (id, version) REFERENCES keras_private.versions ON DELETE CASCADE
+);
+
 CREATE TABLE keras_private.parts (
     id uuid,
     version integer,
@@ -70,7 +86,7 @@ DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY '{models, versions, epochs, parts}'::text[] LOOP
+    FOREACH name IN ARRAY '{models, versions, epochs, trials, parts}'::text[] LOOP
         PERFORM pg_extension_config_dump(('keras_private.' || name)::regclass, '');
         EXECUTE format('CREATE TRIGGER needs_anchor BEFORE INSERT ON keras_private.%1$I
                 FOR EACH ROW EXECUTE FUNCTION keras_private.needs_anchor();
@@ -163,8 +179,15 @@ FROM keras_private.models JOIN keras_private.epochs e USING (id), keras._anchor(
 WHERE keras._may_use(anchor);
 COMMENT ON VIEW keras.history IS 'The losses and metrics after each epoch of each version.';
 
+CREATE VIEW keras.trials WITH (security_barrier) AS
+SELECT a.model, t.version, t.trial, t.status, t.is_best, t.validation_loss, t.epochs_run, t.seconds,
+    t.parameters, t.options, t.error
+FROM keras_private.models JOIN keras_private.trials t USING (id), keras._anchor(anchor) a
+WHERE keras._may_use(anchor);
+COMMENT ON VIEW keras.trials IS 'The trials of the search that gave each version.';
+
 GRANT SELECT ON keras._current_versions, keras._versions, keras.versions, keras.models,
-    keras.history TO PUBLIC;
+    keras.history, keras.trials TO PUBLIC;
 
 -- From here on, functions that take a model or a source have no SET search_path: those names are
 -- the caller's, and resolve on the caller's path.

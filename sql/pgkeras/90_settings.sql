@@ -6,7 +6,7 @@ BEGIN
     -- start at the first row so that a seed repeats a run, no short query is compiled, ranges
     -- of pages are read as such, and the planner makes no copies of large parameters.
     FOR function IN SELECT oid FROM pg_proc WHERE pronamespace = 'keras'::regnamespace
-        AND proname IN ('train', '_prediction_batches', 'predict_table', 'evaluate',
+        AND proname IN ('train', 'tune', '_prediction_batches', 'predict_table', 'evaluate',
             'confusion_matrix', 'roc_curve', 'feature_importance', 'import_model', 'import_madlib')
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET extra_float_digits = 1 SET datestyle = ISO

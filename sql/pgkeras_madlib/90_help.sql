@@ -25,7 +25,8 @@ BEGIN
     FOREACH function IN ARRAY ARRAY[
         'training_preprocessor_dl', 'validation_preprocessor_dl', 'load_keras_model',
         'delete_keras_model', 'madlib_keras_fit', 'madlib_keras_evaluate', 'madlib_keras_predict',
-        'madlib_keras_predict_byom', 'train_test_split']
+        'madlib_keras_predict_byom', 'train_test_split', 'load_custom_function',
+        'delete_custom_function', 'load_top_k_accuracy_function']
     LOOP
         EXECUTE format($$
             CREATE FUNCTION @extschema@.%1$I() RETURNS varchar LANGUAGE sql STABLE

@@ -13,6 +13,7 @@ from pgkeras.api.publishing import publish, servable
 from pgkeras.db import engine, spi
 from pgkeras.db.anchors import claim_model
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.modules import installed_code
 from pgkeras.db.names import column_name
 from pgkeras.db.versions import NewVersion
 from pgkeras.engine.client import Job
@@ -86,7 +87,7 @@ def import_madlib(
 def _read(job: Job, data: bytes, architecture: str | None) -> Imported:
     """Leaves a Keras network built in the job."""
     if architecture and not data.startswith(b"\x89HDF"):
-        parsed = parse_architecture(architecture)
+        parsed = parse_architecture(architecture, installed_code())
         imported = Imported(Servable(None, parsed, data), job.build(parsed, 0, use_gpu=False))
         if len(data) != 4 * imported.signature.weight_count:
             raise PgKerasError(
@@ -96,7 +97,7 @@ def _read(job: Job, data: bytes, architecture: str | None) -> Imported:
                 SqlState.BAD_DATA,
             )
     else:
-        imported = job.read_model_file(data, architecture)
+        imported = job.read_model_file(data, architecture, installed_code())
         if imported.model.architecture:
             job.build(imported.model.architecture, 0, use_gpu=False)
     if imported.model.architecture:
@@ -125,7 +126,7 @@ class _Import:
         recipe = recipe_for(features, targets, shapes, signature)
         recipe = replace(recipe, runtime=Runtime.ENGINE_ONNX)
         if model.architecture:
-            recipe, model = servable(job, recipe, model.architecture, signature, sample)
+            recipe, model = servable(job, recipe, model, signature, sample)
         facts = {
             "source": self._source,
             "parameters": signature.weight_count,

@@ -11,7 +11,7 @@ from pgkeras.db.models import ModelName
 from pgkeras.db.versions import NewVersion
 from pgkeras.engine.client import Job
 from pgkeras.model.shapes import Floats
-from pgkeras.model.specs import Architecture, Servable, Signature
+from pgkeras.model.specs import Servable, Signature
 from pgkeras.tabular.recipe import Recipe, Runtime
 
 _MOST_BACKEND_BYTES = 16 << 20
@@ -19,7 +19,7 @@ _MOST_BACKEND_VALUES = 2_000_000  # of one example's activations; a backend cann
 
 
 def servable(
-    job: Job, recipe: Recipe, architecture: Architecture, model: Signature, sample: Sequence[Floats]
+    job: Job, recipe: Recipe, network: Servable, model: Signature, sample: Sequence[Floats]
 ) -> tuple[Recipe, Servable]:
     """From the network that the job holds."""
     graph = job.onnx_graph(sample)
@@ -30,8 +30,8 @@ def servable(
         and model.values_per_example <= _MOST_BACKEND_VALUES
     ):
         runtime = Runtime.BACKEND
-    return replace(recipe, runtime=runtime, layers=tuple(job.layers())), Servable(
-        graph, architecture, job.weights()
+    return replace(recipe, runtime=runtime, layers=tuple(job.layers())), replace(
+        network, graph=graph
     )
 
 

@@ -109,19 +109,14 @@ def create_with_row(name: TableName, fields: Sequence[Field]) -> None:
     insert_row(name, fields)
 
 
-def replace_with_row(table: Table, fields: Sequence[Field]) -> None:
-    """Keeps the table itself where its columns allow, and so its grants and its views."""
+def empty_or_drop(table: Table, fields: Sequence[Field]) -> bool:
+    """Keeps the table, and so its grants and its views, if it has these columns."""
     wanted = ", ".join(f"NULL::{field.type} AS {spi.quote(field.name)}" for field in fields)
-    columns = [(name, oid) for name, oid, _ in spi.result_columns(f"SELECT {wanted}")]
-    present = list(table.columns.items())
+    is_kept = _has_columns_of(table, f"SELECT {wanted}")
     hint = "Copy it and its summary to tables of your own, and go on with those."
     with spi.explained(f"cannot replace table {table}", hint):
-        if present == columns:
-            spi.query(f"DELETE FROM {table.sql}")
-            insert_row(table.name, fields)
-        else:
-            spi.query(f"DROP TABLE {table.sql}")
-            create_with_row(table.name, fields)
+        spi.query(f"DELETE FROM {table.sql}" if is_kept else f"DROP TABLE {table.sql}")
+    return is_kept
 
 
 def create_from(name: TableName, select: str, parameters: Sequence[spi.Parameter]) -> int:
@@ -146,8 +141,7 @@ def append_from(
 
 def replace_from(table: Table, select: str, parameters: Sequence[spi.Parameter]) -> int:
     """Keeps the table itself where its columns allow, and readers see its old rows meanwhile."""
-    columns = [(name, oid) for name, oid, _ in spi.result_columns(select, *parameters)]
-    if columns == list(table.columns.items()):
+    if _has_columns_of(table, select, *parameters):
         table.lock_out_writers()
         # The new rows come from the snapshot before the DELETE, which ends before any is inserted.
         after = (
@@ -162,6 +156,11 @@ def replace_from(table: Table, select: str, parameters: Sequence[spi.Parameter])
         ):
             spi.query(f"DROP TABLE {table.sql}")
         return create_from(table.name, select, parameters)
+
+
+def _has_columns_of(table: Table, select: str, *parameters: spi.Parameter) -> bool:
+    columns = [(name, oid) for name, oid, _ in spi.result_columns(select, *parameters)]
+    return columns == list(table.columns.items())
 
 
 def _packed_array(values: NDArray[Any], at: int) -> tuple[str, spi.Parameter]:

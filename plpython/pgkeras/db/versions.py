@@ -8,6 +8,7 @@ from typing import Any
 
 from pgkeras.db import spi
 from pgkeras.db.models import Anchor, Version
+from pgkeras.db.modules import installed_code
 from pgkeras.db.parts import read_part
 from pgkeras.db.privileged import as_owner
 from pgkeras.errors import PgKerasError, SqlState
@@ -25,6 +26,7 @@ class NewVersion:
     model: Servable
     facts: Mapping[str, object]  # by the columns of keras_private.versions
     history: Sequence[Mapping[str, object]] = field(default_factory=list)  # and of epochs
+    trials: Sequence[Mapping[str, object]] = field(default_factory=list)
 
 
 def add_version(anchor: Anchor, new: NewVersion, promoted: bool) -> int:
@@ -57,6 +59,7 @@ def add_version(anchor: Anchor, new: NewVersion, promoted: bool) -> int:
         )
         _insert("versions", [facts | ours])
         _insert("epochs", [dict(epoch) | ours for epoch in new.history])
+        _insert("trials", [dict(trial) | ours for trial in new.trials])
         insert = spi.prepare(
             "INSERT INTO keras_private.parts VALUES ($1, $2, $3, $4, $5)",
             *("uuid", "int4", "text", "int4", "bytea"),
@@ -99,7 +102,7 @@ def prune(anchor: Anchor, keep: int) -> int:
 def read_architecture(version: Version) -> Architecture | None:
     """None for an imported ONNX model."""
     config = read_part(version, "architecture")
-    return parse_architecture(config.decode()) if config else None
+    return parse_architecture(config.decode(), installed_code()) if config else None
 
 
 def read_network(version: Version, purpose: str) -> tuple[Architecture, bytes]:

@@ -1,34 +1,31 @@
 """A backend's side of one job on one worker."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from typing import Any, TypeVar, cast
 
 from pgkeras.engine import launch
 from pgkeras.engine.dataset import DatasetFiles
-from pgkeras.engine.protocol import FINISH, Progress
-from pgkeras.engine.threads import Threading
+from pgkeras.engine.protocol import FINISH, GREETING, Progress
 from pgkeras.errors import PgKerasError
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
     Architecture,
-    Batching,
-    Epoch,
+    CustomCode,
     Imported,
     Objective,
     Scores,
     Servable,
     Signature,
-    Stopping,
-    Training,
 )
+from pgkeras.model.trials import News, Trained, Trial
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.25  # a worker that is about to answer is worth keeping
 _ATTEMPTS = 2  # an engine may be stopping just as we connect
 
@@ -39,29 +36,37 @@ class Job:
     def __init__(
         self,
         site: launch.Site,
-        threading: Threading,
+        kind: bytes,
         check_cancel: Callable[[], None],
-        report: Callable[[str], None],
     ) -> None:
-        self._site = site
+        """Joins the queue for a worker. The first call waits for it."""
+        self._site, self._kind = site, kind
         self._check_cancel = check_cancel
-        self._report = report
-        self._on_epoch: Callable[[Epoch], None] = lambda _: None
-        self._awaiting_answer = False
-        self._connection = self._greeted_connection(threading)
+        self._on_news: Callable[[News], None] = lambda _: None
+        self._awaiting_answer = self._is_greeted = False
+        self._connection = self._connect()
 
     def __enter__(self) -> "Job":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close(_GRACE_SECONDS)
+
+    def close(self, patience: float) -> None:
         """Frees a worker that is at rest. Hanging up on a busy one has it killed."""
         with self._connection, suppress(EOFError, OSError):
-            if self._awaiting_answer and self._connection.poll(_GRACE_SECONDS):
+            if not self._is_greeted and self._connection.poll():
+                self._is_greeted = self._connection.recv() == GREETING
+            if self._awaiting_answer and self._connection.poll(patience):
                 self._awaiting_answer = isinstance(self._connection.recv(), Progress)
-            if not self._awaiting_answer:
+            if self._is_greeted and not self._awaiting_answer:
                 self._connection.send((FINISH, ()))
                 if self._connection.poll(_GRACE_SECONDS):
                     self._connection.recv()
+
+    def fileno(self) -> int:
+        """Is readable once there is a worker, and then whenever that has something to say."""
+        return self._connection.fileno()
 
     def versions(self) -> str:
         return cast(str, self._call("versions"))
@@ -75,47 +80,38 @@ class Job:
     def set_weights(self, weights: bytes) -> None:
         self._call("set_weights", weights)
 
-    def set_layer_weights(self, weights: Mapping[str, Sequence[Floats]]) -> None:
-        self._call("set_layer_weights", weights)
+    def start_preparing(self, trial: Trial) -> None:
+        """Returns at once, so that the caller can read rows while the worker compiles."""
+        self._send("prepare", trial)
 
-    def weights(self) -> bytes:
-        return cast(bytes, self._call("weights"))
+    def start_training(
+        self, trial: Trial | None, datasets: Sequence[DatasetFiles], on_news: Callable[[News], None]
+    ) -> None:
+        """Trains on the first dataset. Without a trial, it is the one that was prepared."""
+        self._send_with_rows(datasets, "train", trial)
+        self._on_news = on_news
 
-    def start_compiling(self, training: Training, batching: Batching, total_steps: int) -> None:
-        """Returns at once, so that the caller can read rows meanwhile."""
-        self._send("compile", training, batching, total_steps)
+    def trained(self) -> Trained:
+        return cast(Trained, self._answer())
 
-    def attach(
-        self, dataset: DatasetFiles, objective: Objective, units: Mapping[int, Floats] | None = None
-    ) -> int:
-        """Returns the number by which the job knows these rows."""
-        for file in dataset.files:
-            file.flush()
-        self._send("attach", dataset.layout, objective, units or {})
+    def hear_once(self) -> Trained | None:
+        """Takes one message of a training, and None stands for news."""
         with self._worker_loss():
-            for file in dataset.files:
-                send_handle(self._connection, file.fileno(), 0)
+            message = self._receive()
+        return None if self._is_news(message) else cast(Trained, self._checked(message))
+
+    def attach(self, dataset: DatasetFiles) -> int:
+        """Returns the number by which the job knows these rows. Those that it trains on count
+        too."""
+        self._send_with_rows([dataset], "attach")
         return cast(int, self._answer())
 
-    def resume_optimizer(self, state: bytes) -> bool:
-        return cast(bool, self._call("resume_optimizer", state))
+    def check_pickle(self, pickled: bytes) -> None:
+        self._call("check_pickle", pickled)
 
-    def optimizer_state(self) -> bytes:
-        return cast(bytes, self._call("optimizer_state"))
-
-    def train(self, dataset: int, epochs: int) -> None:
-        self._call("train", dataset, epochs)
-
-    def fit(
-        self,
-        dataset: int,
-        validation: int | None,
-        stopping: Stopping,
-        on_epoch: Callable[[Epoch], None],
-    ) -> None:
-        """Trains, and leaves the model with the weights of its best epoch."""
-        self._on_epoch = on_epoch
-        self._call("fit", dataset, validation, stopping)
+    def custom_names(self, source: str) -> dict[str, bool]:
+        """What a module offers, and which of that are layers."""
+        return cast(dict[str, bool], self._call("custom_names", source))
 
     def outputs(self, dataset: int, start: int, stop: int) -> list[Floats]:
         return cast(list[Floats], self._call("outputs", dataset, start, stop))
@@ -131,8 +127,10 @@ class Job:
         """The name, class, output shape and number of weights of each."""
         return cast(list[tuple[str, str, str, int]], self._call("layers"))
 
-    def read_model_file(self, data: bytes, architecture: str | None) -> Imported:
-        return cast(Imported, self._call("read_model_file", data, architecture))
+    def read_model_file(
+        self, data: bytes, architecture: str | None, custom: CustomCode
+    ) -> Imported:
+        return cast(Imported, self._call("read_model_file", data, architecture, custom))
 
     def score(
         self, digest: str, load: Callable[[], Servable], inputs: Sequence[Floats], layer: str | None
@@ -141,8 +139,8 @@ class Job:
         outputs = self._call("score", digest, None, inputs, layer)
         return cast(list[Floats], outputs or self._call("score", digest, load(), inputs, layer))
 
-    def evaluate(self, dataset: int) -> Scores:
-        return cast(Scores, self._call("evaluate", dataset))
+    def evaluate(self, dataset: int, objective: Objective) -> Scores:
+        return cast(Scores, self._call("evaluate", dataset, objective))
 
     def predict(
         self, chunks: Iterable[tuple[T, Sequence[Floats]]]
@@ -157,15 +155,20 @@ class Job:
         if in_flight:
             yield in_flight.pop(), self._answer()
 
-    def _greeted_connection(self, threading: Threading) -> Connection:
-        for _ in range(_ATTEMPTS):
-            connection = Connection(launch.connect(self._site, self._check_cancel).detach())
-            with ExitStack() as unless_greeted, suppress(EOFError, OSError):
-                unless_greeted.enter_context(connection)
-                os.write(connection.fileno(), threading.value)
-                self._receive(connection)
-                unless_greeted.pop_all()
-                return connection
+    def _connect(self) -> Connection:
+        connection = Connection(launch.connect(self._site, self._check_cancel).detach())
+        with suppress(OSError):  # which shows as no greeting
+            os.write(connection.fileno(), self._kind)
+        return connection
+
+    def _await_greeting(self) -> None:
+        for attempt in range(_ATTEMPTS):
+            if attempt:
+                self._connection.close()
+                self._connection = self._connect()
+            with suppress(EOFError, OSError):
+                self._is_greeted = self._receive() == GREETING
+                return
         raise launch.engine_failure(self._site, "the engine could not load Keras")
 
     def _call(self, method: str, *arguments: object) -> object:
@@ -173,29 +176,47 @@ class Job:
         return self._answer()
 
     def _send(self, method: str, *arguments: object) -> None:
+        if not self._is_greeted:
+            self._await_greeting()
         if self._awaiting_answer:
             self._answer()  # a write to a busy worker could block where no cancel reaches
         self._awaiting_answer = True
         with self._worker_loss():
             self._connection.send((method, arguments))
 
+    def _send_with_rows(
+        self, datasets: Sequence[DatasetFiles], method: str, *arguments: object
+    ) -> None:
+        files = [file for dataset in datasets for file in dataset.files]
+        for file in files:
+            file.flush()
+        self._send(method, [dataset.layout for dataset in datasets], *arguments)
+        with self._worker_loss():
+            for file in files:
+                send_handle(self._connection, file.fileno(), 0)
+
     def _answer(self) -> Any:
         with self._worker_loss():
-            while isinstance(message := self._receive(self._connection), Progress):
-                if isinstance(message.news, str):
-                    self._report(message.news)
-                else:
-                    self._on_epoch(message.news)
-        self._awaiting_answer = False
-        if isinstance(message, PgKerasError):
-            raise message
-        return message
+            while self._is_news(message := self._receive()):
+                pass
+        return self._checked(message)
 
-    def _receive(self, connection: Connection) -> object:
+    def _is_news(self, message: object) -> bool:
+        if isinstance(message, Progress):
+            self._on_news(message.news)
+        return isinstance(message, Progress)
+
+    def _checked(self, answer: object) -> object:
+        self._awaiting_answer = False
+        if isinstance(answer, PgKerasError):
+            raise answer
+        return answer
+
+    def _receive(self) -> object:
         self._check_cancel()
-        while not connection.poll(_POLL_SECONDS):
+        while not self._connection.poll(POLL_SECONDS):
             self._check_cancel()
-        return connection.recv()
+        return self._connection.recv()
 
     @contextmanager
     def _worker_loss(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pgkeras.engine.protocol import KIND_BYTES, NO_OWNER
 from pgkeras.engine.threads import MAX_WORKERS
 
 ENGINE_IDLE_SECONDS = 600
@@ -19,7 +20,7 @@ _POLL_MILLISECONDS = 200
 @dataclass
 class Client:
     socket: socket.socket
-    threading: bytes = b""  # the first byte that it sends
+    kind: bytes = b""  # of worker, which it sends first
 
 
 class Worker:
@@ -29,7 +30,7 @@ class Worker:
             command = [sys.executable, "-sP", "-m", "pgkeras.engine.worker", str(theirs.fileno())]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         self.started = False
-        self.threading = b""  # its first job decides
+        self.kind = b""  # its first job decides
         self.client: Client | None = None
         self.idle_since = time.monotonic()
 
@@ -37,10 +38,13 @@ class Worker:
     def is_idle(self) -> bool:
         return self.started and self.client is None
 
+    def suits(self, client: Client) -> bool:
+        return self.kind in (client.kind, client.kind[:1] + NO_OWNER, b"")
+
     def serve(self, client: Client) -> None:
-        self.client, self.threading = client, client.threading
+        self.client, self.kind = client, client.kind
         with suppress(OSError):  # it has died, which the next poll shows
-            socket.send_fds(self.control, [client.threading], [client.socket.fileno()])
+            socket.send_fds(self.control, [client.kind], [client.socket.fileno()])
 
     def is_lost(self, events: set[int]) -> bool:
         """Whether it has died, or works for a backend that has hung up."""
@@ -97,16 +101,14 @@ class Supervisor:
             poll.register(readable, select.POLLIN)
         for client in (*self._waiting, *(worker.client for worker in self._workers)):
             if client:
-                poll.register(
-                    client.socket, select.POLLRDHUP if client.threading else select.POLLIN
-                )
+                poll.register(client.socket, select.POLLRDHUP if client.kind else select.POLLIN)
                 self._last_busy = time.monotonic()
         return {descriptor for descriptor, _ in poll.poll(_POLL_MILLISECONDS)}
 
     def _handle(self, events: set[int]) -> None:
         for client in [client for client in self._waiting if client.socket.fileno() in events]:
-            client.threading = client.socket.recv(1)
-            if not client.threading:
+            client.kind = client.socket.recv(KIND_BYTES)
+            if not client.kind:
                 self._turn_away(client)
         # Sockets opened below may reuse the numbers of closed ones, so decide first.
         for worker in [worker for worker in self._workers if worker.is_lost(events)]:
@@ -120,10 +122,10 @@ class Supervisor:
 
     def _assign(self) -> None:
         starting = sum(not worker.started for worker in self._workers)
-        for client in [client for client in self._waiting if client.threading]:
+        for client in [client for client in self._waiting if client.kind]:
             idle = [worker for worker in self._workers if worker.is_idle]
-            if suited := [worker for worker in idle if worker.threading in (client.threading, b"")]:
-                max(suited, key=lambda worker: worker.threading).serve(client)
+            if suited := [worker for worker in idle if worker.suits(client)]:
+                max(suited, key=lambda worker: worker.kind).serve(client)
                 self._waiting.remove(client)
             elif starting:
                 starting -= 1
@@ -136,9 +138,10 @@ class Supervisor:
         kept: set[bytes] = set()
         for worker in [worker for worker in self._workers if worker.is_idle]:
             unused_for = time.monotonic() - worker.idle_since
-            if worker.threading in kept and unused_for > SPARE_WORKER_IDLE_SECONDS:
+            is_spare = worker.kind in kept or worker.kind[1:] not in (NO_OWNER, b"")
+            if is_spare and unused_for > SPARE_WORKER_IDLE_SECONDS:
                 self._remove(worker)
-            kept.add(worker.threading)
+            kept.add(worker.kind)
 
     def _remove(self, worker: Worker) -> None:
         worker.kill()

@@ -19,6 +19,7 @@ _ROW_BY_ROW = re.compile(
 
 class Threading(Enum):
     SHARED = b"s"  # all threads work on each operation
+    SINGLE = b"1"  # for small trials, which get on sooner side by side
     LANES = b"l"  # each thread takes its part of a batch through the whole model
 
 

@@ -4,7 +4,9 @@ from pgkeras.db import engine, output
 from pgkeras.db.boundary import sql_function
 from pgkeras.db.names import output_name
 from pgkeras.db.output import Field
+from pgkeras.errors import PgKerasError
 from pgkeras.madlib.figures import Figures
+from pgkeras.madlib.objects import open_functions
 from pgkeras.madlib.packed import PackedTable
 from pgkeras.madlib.params import parse_compile_params
 from pgkeras.madlib.stored import TrainedModel
@@ -21,12 +23,17 @@ def madlib_keras_evaluate(
     model = TrainedModel(model_table, mst_key)
     data = PackedTable(test_table, "test_table")
     name = output.claim(output_name(output_table, "output_table"))
-    params = parse_compile_params(model.compile_params)
+    try:  # the object table may be gone, which matters only if the model uses it
+        params = parse_compile_params(model.compile_params, open_functions(None))
+    except PgKerasError:
+        functions = open_functions(model.object_table, may_qualify=True)
+        params = parse_compile_params(model.compile_params, functions)
     objective = params.objective(model.stored.architecture.output_names)
-    with engine.start_job(model.stored.architecture) as job:
+    with engine.start_job(model.stored.architecture, objective.has_pickles) as job:
         data.require_fit(model.stored.load(job, use_gpus), objective)
         model.encoding.warn_if_unlike(data.encoding)
-        scores = job.evaluate(data.send(job, objective))
+        with data.unpacked() as rows:
+            scores = job.evaluate(job.attach(rows), objective)
 
     figures = Figures(params, model.encoding)
     fields = [

@@ -1,15 +1,17 @@
 """The two tables that madlib_keras_fit writes, and what a warm start reads back from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pgkeras import __version__
 from pgkeras.db import output, spi
-from pgkeras.db.names import output_name
+from pgkeras.db.names import TableName, output_name
 from pgkeras.db.output import Field
 from pgkeras.db.tables import Table, open_table
 from pgkeras.madlib.figures import Figures
-from pgkeras.madlib.stored import FROM_FIT
+from pgkeras.madlib.stored import FROM_FIT, row_of
 from pgkeras.model.specs import Scores
+from pgkeras.model.trials import Iteration
 
 
 @dataclass
@@ -26,43 +28,75 @@ class Outcome:
     training: list[Scores] = field(default_factory=list)
     validation: list[Scores] = field(default_factory=list)
 
+    def record(self, iteration: Iteration, elapsed: float, earlier_iterations: int = 0) -> None:
+        for history, scores in zip(
+            (self.training, self.validation), iteration.scores, strict=False
+        ):
+            history.append(scores)
+        if iteration.scores:
+            self.iterations.append(earlier_iterations + iteration.number)
+            self.elapsed.append(elapsed)
+
 
 class ModelTables:
-    def __init__(self, typed: str | None, warm_start: bool) -> None:
-        name = output_name(typed, "model")
+    """The model's table, its summary and, for several models, their _info table."""
+
+    def __init__(self, typed: str | None, warm_start: bool, has_several: bool = False) -> None:
+        name = output_name(typed, "model_output_table" if has_several else "model")
+        self.info_name = name.companion("_info")
+        suffixes = ["_summary", "_info"][: 1 + has_several]
         self.existing: list[Table] = []
         if warm_start:
             hint = f"A warm start goes on from an earlier fit. {FROM_FIT}"
             model = open_table(name, hint)
-            model.require_columns(["model_weights"], FROM_FIT)
-            self.existing = [model, model.companion("_summary", hint)]
+            model.require_columns(
+                ["model_weights", *["mst_key", "model_arch"] * has_several], FROM_FIT
+            )
+            self.existing = [model, *(model.companion(suffix, hint) for suffix in suffixes)]
             for table in self.existing:
                 table.lock_out_writers()  # so that two warm starts take turns
         else:
-            self._new = [output.claim(name), output.claim(name.companion("_summary"))]
+            self._new = [output.claim(each) for each in (name, *map(name.companion, suffixes))]
 
-    def stored_state(self) -> tuple[bytes, bytes | None]:
+    def stored_state(self, mst_key: int | None = None) -> tuple[bytes, bytes | None]:
         """The weights and the optimizer's state, which MADlib's own tables lack."""
         model = self.existing[0]
         state = "optimizer_state" if "optimizer_state" in model.columns else "NULL"
-        row = model.only_row(f"model_weights::pg_catalog.bytea, {state}::pg_catalog.bytea AS state")
+        select = f"model_weights::pg_catalog.bytea, {state}::pg_catalog.bytea AS state"
+        row = row_of(model, mst_key, select)
         return row["model_weights"] or b"", row["state"]
 
     def write(self, architecture_json: str, outcome: Outcome, summary: list[Field]) -> None:
-        state = outcome.optimizer_state
-        if state and len(state) + len(outcome.weights) > output.MAX_ROW_BYTES:
-            spi.info("the optimizer's state is too large to store; a warm start will begin it anew")
-            state = None
         model = [
             Field("model_weights", "bytea", outcome.weights),
             Field("model_arch", "json", architecture_json),
-            Field("optimizer_state", "bytea", state),
+            state_field(outcome.weights, outcome.optimizer_state),
         ]
         for at, fields in enumerate([model, summary]):
-            if self.existing:
-                output.replace_with_row(self.existing[at], fields)
-            else:
-                output.create_with_row(self._new[at], fields)
+            output.insert_row(self.emptied(at, fields), fields)
+
+    def emptied(
+        self, at: int, fields: Sequence[Field], primary_key: str | None = None
+    ) -> TableName:
+        """One of the tables, ready for its rows."""
+        if self.existing and output.empty_or_drop(self.existing[at], fields):
+            return self.existing[at].name
+        name = self.existing[at].name if self.existing else self._new[at]
+        output.create(name, fields)
+        if primary_key:
+            spi.query(f"ALTER TABLE {name.sql} ADD PRIMARY KEY ({primary_key})")
+        return name
+
+
+def state_field(weights: bytes | None, state: bytes | None) -> Field:
+    if state and weights and len(state) + len(weights) > output.MAX_ROW_BYTES:
+        spi.info("the optimizer's state is too large to store; a warm start will begin it anew")
+        state = None
+    return Field("optimizer_state", "bytea", state)
+
+
+def clock() -> str:
+    return str(spi.scalar("SELECT pg_catalog.clock_timestamp()::pg_catalog.timestamp"))
 
 
 def run_fields(outcome: Outcome) -> list[Field]:
@@ -88,14 +122,13 @@ def history_fields(outcome: Outcome, figures: Figures) -> list[Field]:
             Field(f"{side}_metrics", "float8[]", metrics or None),
             Field(f"{side}_loss", "float8[]", losses or None),
         ]
-    return [*fields, Field("metrics_iters", "int4[]", outcome.iterations)]
+    return fields
 
 
 def further_metric_fields(outcome: Outcome, figures: Figures) -> list[Field]:
     return [
         Field(f"{side}_all_metrics", "jsonb", figures.history_as_json(history))
         for side, history in _sides(outcome)
-        if figures.needs_column
     ]
 
 

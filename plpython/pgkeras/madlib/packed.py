@@ -13,7 +13,6 @@ from pgkeras.db import spi
 from pgkeras.db.job_files import FOLDER
 from pgkeras.db.names import column_name, input_name
 from pgkeras.db.tables import empty_table, open_table
-from pgkeras.engine.client import Job
 from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.madlib.checks import require_fitting_inputs, require_fitting_labels
@@ -51,11 +50,6 @@ class PackedTable:
         require_fitting_inputs(model, features, self.table)
         labels = list(zip(self._labels, self.layout.targets, strict=True))
         require_fitting_labels(model, objective, labels, self.table)
-
-    def send(self, job: Job, objective: Objective) -> int:
-        """Returns the number by which the job knows these rows."""
-        with self.unpacked() as dataset:
-            return job.attach(dataset, objective)
 
     @contextmanager
     def unpacked(self) -> Iterator[DatasetFiles]:

@@ -2,13 +2,14 @@
 
 import ast
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeGuard
 
 from pgkeras.errors import PgKerasError, SqlState, excerpt
-from pgkeras.model.objectives import LOSSES, METRICS, find_function
+from pgkeras.model.objectives import LOSSES, METRICS, code_of, find_function
 from pgkeras.model.optimizers import is_number, make_optimizer
-from pgkeras.model.specs import Batching, Objective, Optimizer
+from pgkeras.model.specs import Batching, CustomCode, Objective, Optimizer
+from pgkeras.model.trials import Logs
 
 MAX_CHARACTERS = 1_000_000
 _COMPILE_KEYS = (
@@ -35,6 +36,31 @@ _MAX_CLASS = 1_000_000
 
 
 @dataclass(frozen=True)
+class Functions:
+    """The custom losses and metrics that may be named."""
+
+    custom: CustomCode = field(default_factory=dict)
+    object_table: str | None = None
+
+    def find(self, role: str, spelling: str) -> str:
+        known = LOSSES if role == "loss" else METRICS
+        if name := find_function(spelling, known, self.custom):
+            return name
+        elsewhere = (
+            f"not in table {self.object_table}"
+            if self.object_table
+            else "no object table was given"
+        )
+        raise PgKerasError(
+            f'{role} "{excerpt(spelling)}" is not built in, and {elsewhere}',
+            f"Use one of {', '.join(known)}, in that spelling or with underscores.",
+        )
+
+
+_NONE = Functions()
+
+
+@dataclass(frozen=True)
 class CompileParams:
     """Losses and metrics are kept as written."""
 
@@ -43,6 +69,7 @@ class CompileParams:
     loss_weights: list[float] | dict[str, float] | None
     metrics: tuple[str, ...]
     weighted_metrics: tuple[str, ...]
+    functions: Functions
 
     @property
     def loss_type(self) -> str:
@@ -64,11 +91,12 @@ class CompileParams:
                     f"{key} has {len(values)} entries, but the model has {len(outputs)} outputs",
                     "Give one entry for each output.",
                 )
-        return Objective(
-            tuple(_function("loss", name) for name in losses),
-            tuple(map(float, weights)),
-            tuple(_function("metric", name) for name in (*self.metrics, *self.weighted_metrics)),
+        found = tuple(self.functions.find("loss", name) for name in losses)
+        metrics = tuple(
+            self.functions.find("metric", name) for name in self.metrics + self.weighted_metrics
         )
+        custom = code_of(found + metrics, self.functions.custom)
+        return Objective(found, tuple(map(float, weights)), metrics, custom=custom)
 
 
 @dataclass(frozen=True)
@@ -76,10 +104,10 @@ class FitParams:
     batching: Batching
     epochs: int  # in each iteration
     class_weights: tuple[tuple[int, float], ...]
-    wants_tensorboard: bool
+    logs: Logs | None
 
 
-def parse_compile_params(text: str | None) -> CompileParams:
+def parse_compile_params(text: str | None, functions: Functions = _NONE) -> CompileParams:
     given = _keywords(text or "", "compile_params", _COMPILE_KEYS)
     if missing := [key for key in ("optimizer", "loss") if key not in given]:
         raise PgKerasError(
@@ -96,14 +124,16 @@ def parse_compile_params(text: str | None) -> CompileParams:
     if weights is not None and not (isinstance(numbers, list) and all(map(is_number, numbers))):
         raise _invalid("loss_weights", weights, "None, or a list or dict of numbers")
     metrics, weighted = (_metrics(key, values.get(key)) for key in ("metrics", "weighted_metrics"))
-    return CompileParams(optimizer, losses, weights, metrics, weighted)
+    for role, names in (("loss", losses), ("metric", metrics + weighted)):
+        for name in names:
+            functions.find(role, name)
+    return CompileParams(optimizer, losses, weights, metrics, weighted, functions)
 
 
 def parse_fit_params(text: str | None) -> FitParams:
     given = _keywords(text or "", "fit_params", _FIT_KEYS)
     callbacks = given.pop("callbacks", None)
-    if callbacks:
-        _check_callbacks(callbacks)
+    logs = _logs(callbacks) if callbacks else None
     literals = {key: _literal(key, node) for key, node in given.items()}
     values = {key: value for key, value in literals.items() if value is not None}
     for key, least in _LEAST.items():
@@ -129,12 +159,44 @@ def parse_fit_params(text: str | None) -> FitParams:
         ),
         max(0, values.get("epochs", 1) - values.get("initial_epoch", 0)),
         tuple(sorted((key, float(weight)) for key, weight in weights.items())),
-        wants_tensorboard=callbacks is not None,
+        logs,
     )
 
 
 def parse_optimizer(text: str) -> Optimizer:
     return _optimizer(ast.Constant(text[:MAX_CHARACTERS]))
+
+
+def fingerprint(text: str) -> frozenset[tuple[str, str]]:
+    """Is equal for valid strings that differ only in their order, blanks and outer quotes."""
+    given = _keywords(text, "parameters", _COMPILE_KEYS + _FIT_KEYS)
+    return frozenset((key, ast.dump(_unquoted(node) or node)) for key, node in given.items())
+
+
+def parse_settings(text: str, argument: str, allowed: tuple[str, ...]) -> dict[str, Any]:
+    """Literals, or bare words."""
+    given = _keywords(text, argument, allowed)
+    return {
+        k: node.id if isinstance(node, ast.Name) else _literal(k, node) for k, node in given.items()
+    }
+
+
+def parse_grid(text: str | None, argument: str) -> dict[str, list[Any]]:
+    node = _tree(text) if text and len(text) <= MAX_CHARACTERS else None
+    grid = _literal(argument, node) if node else None
+    if not is_grid(grid):
+        raise PgKerasError(
+            f"{argument} is no dict of lists: {excerpt(text)}",
+            "Write, for example, {'batch_size': [32, 64], 'epochs': [1]}.",
+        )
+    return grid
+
+
+def is_grid(value: object) -> TypeGuard[dict[str, list[Any]]]:
+    return isinstance(value, dict) and all(
+        isinstance(key, str) and key.isidentifier() and isinstance(values, list) and values
+        for key, values in value.items()
+    )
 
 
 def _keywords(text: str, argument: str, allowed: tuple[str, ...]) -> dict[str, ast.expr]:
@@ -212,7 +274,6 @@ def _losses(written: ast.expr) -> tuple[str, ...]:
     for node in written.elts if isinstance(written, ast.List) and written.elts else [written]:
         match node:
             case ast.Name(id=name) | ast.Constant(value=str(name)):
-                _function("loss", name)
                 names.append(name)
             case _:
                 raise PgKerasError(
@@ -227,23 +288,10 @@ def _metrics(key: str, value: object) -> tuple[str, ...]:
         return ()
     if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
         raise _invalid(key, value, "None or a list of quoted names")
-    for name in value:
-        _function("metric", name)
     return tuple(dict.fromkeys(value))
 
 
-def _function(role: str, spelling: str) -> str:
-    known = LOSSES if role == "loss" else METRICS
-    name = find_function(spelling, known)
-    if name is None:
-        raise PgKerasError(
-            f'{role} "{excerpt(spelling)}" is not built in, and no object table was given',
-            f"Use one of {', '.join(known)}, in that spelling or with underscores.",
-        )
-    return name
-
-
-def _check_callbacks(written: ast.expr) -> None:
+def _logs(written: ast.expr) -> Logs:
     node = _unquoted(written)
     call = _call(node.elts[0]) if isinstance(node, ast.List) and len(node.elts) == 1 else None
     if call is None or call[0] != "TensorBoard" or "log_dir" not in call[1]:
@@ -252,6 +300,13 @@ def _check_callbacks(written: ast.expr) -> None:
             "Leave callbacks out.",
         )
     _require_known(call[1], "TensorBoard", _TENSORBOARD_KEYS)
+    values = {key: _literal(key, node) for key, node in call[1].items()}
+    folder, every = values["log_dir"], values.get("histogram_freq") or 0
+    if not isinstance(folder, str) or not folder or "\0" in folder:
+        raise _invalid("log_dir", folder, "a quoted path")
+    if type(every) is not int or every < 0:
+        raise _invalid("histogram_freq", every, "a number of epochs")
+    return Logs(f"{folder}0", every)  # MADlib adds the segment's number
 
 
 def _shown(node: ast.expr) -> str:

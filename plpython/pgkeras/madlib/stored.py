@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pgkeras.db import spi
+from pgkeras.db.modules import installed_code
 from pgkeras.db.names import input_name
 from pgkeras.db.tables import Table, open_table
 from pgkeras.engine.client import Job
@@ -38,7 +39,7 @@ class StoredModel:
     def from_row(cls, row: spi.Row, table: Table) -> "StoredModel":
         if not (text := row["model_arch"]):
             raise _incomplete(table)
-        return cls(text, parse_architecture(text), row["model_weights"], table)
+        return cls(text, parse_architecture(text, installed_code()), row["model_weights"], table)
 
     def with_weights(self) -> "StoredModel":
         if not self.weights:
@@ -71,13 +72,16 @@ class TrainedModel:
         summary.require_columns([c for c in _SUMMARY_COLUMNS if c not in info.columns], FROM_FIT)
         self.encoding = read_encoding(summary, FROM_FIT, needs_features)
         info.require_columns(["compile_params"], FROM_FIT)
-        settings = _row(info, mst_key, "compile_params::pg_catalog.text")
+        settings = row_of(info, mst_key, "compile_params::pg_catalog.text")
         self.compile_params: str | None = settings["compile_params"]
-        row = _row(table, mst_key, StoredModel.SELECT)
+        self.object_table: str | None = None
+        if "object_table" in summary.columns:
+            self.object_table = summary.only_row("object_table::pg_catalog.text")["object_table"]
+        row = row_of(table, mst_key, StoredModel.SELECT)
         self.stored = StoredModel.from_row(row, table).with_weights()
 
 
-def _row(table: Table, mst_key: int | None, select: str) -> spi.Row:
+def row_of(table: Table, mst_key: int | None, select: str) -> spi.Row:
     if mst_key is None:
         return table.only_row(select)
     return table.row_with("mst_key", mst_key, select, "Give a key from the model's _info table.")

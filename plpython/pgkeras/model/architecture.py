@@ -11,7 +11,7 @@ from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model import allowlist, keras2
 from pgkeras.model.keras2 import Config
 from pgkeras.model.shapes import Shape
-from pgkeras.model.specs import Architecture
+from pgkeras.model.specs import Architecture, CustomCode
 
 MAX_CHARACTERS = 16_000_000
 MAX_LAYERS = 5_000
@@ -31,7 +31,9 @@ _UNSUPPORTED_SWITCHES = {
 }
 
 
-def parse_architecture(text: str, default_shape: Shape | None = None) -> Architecture:
+def parse_architecture(
+    text: str, custom: CustomCode | None = None, default_shape: Shape | None = None
+) -> Architecture:
     """A sequential model that states no input shape takes the default one."""
     if len(text) > MAX_CHARACTERS:
         raise _too_large(f"is longer than {MAX_CHARACTERS} characters")
@@ -45,7 +47,7 @@ def parse_architecture(text: str, default_shape: Shape | None = None) -> Archite
     if not isinstance(model, dict) or not _layers_of(model):
         raise PgKerasError("cannot read a layer list from the architecture", _TO_JSON)
     try:
-        return _Copier(keras2.wrote(model)).architecture(model, default_shape)
+        return _Copier(keras2.wrote(model), custom or {}).architecture(model, default_shape)
     except (AttributeError, LookupError, StopIteration, TypeError) as error:
         raise PgKerasError(
             "the architecture is malformed",
@@ -55,7 +57,8 @@ def parse_architecture(text: str, default_shape: Shape | None = None) -> Archite
 
 
 class _Copier:
-    def __init__(self, from_keras2: bool) -> None:
+    def __init__(self, from_keras2: bool, custom: CustomCode) -> None:
+        self._custom = {name: code for name, code in custom.items() if code.is_layer}
         self._from_keras2 = from_keras2
         self._layer_count = 0
         self._kinds: set[str] = set()
@@ -79,7 +82,8 @@ class _Copier:
             outputs = _ends(config["output_layers"])
             config["output_layers"] = [end for _, end in outputs]
             names = [name for name, _ in outputs]
-        return Architecture(json.dumps(copy), tuple(names), frozenset(self._kinds))
+        custom = tuple(self._custom[kind] for kind in sorted(self._kinds & self._custom.keys()))
+        return Architecture(json.dumps(copy), tuple(names), frozenset(self._kinds), custom=custom)
 
     def _layer(self, layer: Config) -> Config:
         self._layer_count += 1
@@ -89,6 +93,9 @@ class _Copier:
         if kind in allowlist.MODELS:
             return self._sequential(layer) if kind == "Sequential" else self._functional(layer)
         self._kinds.add(kind)
+        if kind in self._custom:
+            arguments = self._arguments(kind, layer.get("config") or {})
+            return _entry("custom", kind, arguments) | {"registered_name": kind}
         if module in allowlist.OPERATIONS and kind in allowlist.OPERATIONS[module]:
             return _entry(module, kind, self._arguments(kind, layer["config"]))
         if module in allowlist.OPERATIONS or kind not in allowlist.LAYERS:
@@ -302,7 +309,7 @@ def _limit_depth(value: object) -> None:
 def _refused(role: str, name: object) -> PgKerasError:
     return PgKerasError(
         f'{role} "{excerpt(name)}" is not allowed in an architecture',
-        "Build the model from Keras's own layers, without embedded code, paths or URLs.",
+        "Use Keras's own layers or installed ones, without embedded code, paths or URLs.",
         SqlState.NOT_SUPPORTED,
     )
 

@@ -1,6 +1,9 @@
 """The losses and metrics that users may name."""
 
+from collections.abc import Iterable
+
 from pgkeras.model.shapes import FreeShape, Shape, shape_fits
+from pgkeras.model.specs import Custom, CustomCode
 
 LOSSES = (
     "BinaryCrossentropy",
@@ -57,13 +60,22 @@ _ALIASES = {
     "msle": "MeanSquaredLogarithmicError",
     "rmse": "RootMeanSquaredError",
 }
+CUSTOM = "custom "  # before a stored function's name, where Keras's names stand
 _BY_SPELLING = {name.lower(): name for name in METRICS} | _ALIASES
 
 
-def find_function(spelling: str, among: tuple[str, ...]) -> str | None:
+def find_function(spelling: str, among: tuple[str, ...], custom: CustomCode) -> str | None:
     """The class name for `mse`, `mean_squared_error` or `MeanSquaredError` alike."""
     name = _BY_SPELLING.get(spelling.lower().replace("_", ""))
-    return name if name in among and not spelling.startswith("_") else None
+    if name in among and not spelling.startswith("_"):
+        return name
+    return CUSTOM + spelling if spelling in custom and not custom[spelling].is_layer else None
+
+
+def code_of(names: Iterable[str], custom: CustomCode) -> tuple[Custom, ...]:
+    """Of those among the found names that are custom."""
+    used = sorted({name for name in names if name.startswith(CUSTOM)})
+    return tuple(custom[name.removeprefix(CUSTOM)] for name in used)
 
 
 def is_sparse(name: str) -> bool:

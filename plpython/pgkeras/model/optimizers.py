@@ -7,7 +7,14 @@ from typing import TypeGuard
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.model.specs import Optimizer
 
-_COMMON = ("learning_rate", "decay", "weight_decay", "clipnorm", "clipvalue", "global_clipnorm")
+COMMON_ARGUMENTS = (
+    "learning_rate",
+    "decay",
+    "weight_decay",
+    "clipnorm",
+    "clipvalue",
+    "global_clipnorm",
+)
 _MOMENTS = ("beta_1", "beta_2", "epsilon")
 ARGUMENTS = {
     "SGD": ("momentum", "nesterov"),
@@ -38,7 +45,7 @@ def make_optimizer(spelling: str, given: Mapping[str, object]) -> Optimizer:
         raise PgKerasError(
             f'unknown optimizer "{excerpt(spelling)}"', f"Use one of {', '.join(ARGUMENTS)}."
         )
-    allowed = (*_COMMON, *ARGUMENTS[name])
+    allowed = (*COMMON_ARGUMENTS, *ARGUMENTS[name])
     arguments: dict[str, float | bool] = {}
     for written, value in given.items():
         key = "learning_rate" if written == "lr" else written

@@ -1,9 +1,22 @@
 """What a door asks of the engine, and what it gets back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from pgkeras.model.shapes import FreeShape, Shape
+
+
+@dataclass(frozen=True)
+class Custom:
+    """A layer, loss or metric that a superuser has stored, in a module's source or as a pickle."""
+
+    name: str
+    code: str | bytes
+    is_layer: bool = False
+
+
+CustomCode: TypeAlias = Mapping[str, Custom]  # by name
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,7 @@ class Architecture:
     layer_kinds: frozenset[str]  # class names
     # In an ensemble, the layer before each output, whose members each learn from their own loss.
     members: tuple[str, ...] = ()
+    custom: tuple[Custom, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,11 @@ class Objective:
     loss_weights: tuple[float, ...]
     metrics: tuple[str, ...]
     standardised: tuple[int, ...] = ()  # outputs whose metrics need the target's own units
+    custom: tuple[Custom, ...] = ()
+
+    @property
+    def has_pickles(self) -> bool:
+        return any(isinstance(custom.code, bytes) for custom in self.custom)
 
 
 @dataclass(frozen=True)
@@ -89,21 +108,6 @@ class Training:
 class Scores:
     loss: float
     metrics: tuple[float, ...]  # every metric of the first output, then of the second, and so on
-
-
-@dataclass(frozen=True)
-class Stopping:
-    epochs: int
-    patience: int | None  # epochs without a better validation loss; None keeps the last weights
-
-
-@dataclass(frozen=True)
-class Epoch:
-    number: int
-    loss: float  # the mean of its batches
-    validation: Scores | None
-    seconds: float
-    is_best: bool  # so far
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,15 @@ import math
 from dataclasses import replace
 
 from pgkeras.errors import PgKerasError
-from pgkeras.model.objectives import is_sparse
-from pgkeras.model.specs import Batching, Optimizer, Stopping
+from pgkeras.model.objectives import CUSTOM, is_sparse
+from pgkeras.model.specs import Batching, Optimizer
+from pgkeras.model.trials import Stopping
 from pgkeras.tabular.targets import Target, Task
 
 # These only compare a target with its prediction, so its units do not matter.
 SCALE_FREE_LOSSES = ("MeanSquaredError", "MeanAbsoluteError", "Huber", "LogCosh")
 
-_ENSEMBLE_OPTIMIZER = Optimizer("AdamW", (("learning_rate", 5e-3), ("weight_decay", 0.1)))
+ENSEMBLE_OPTIMIZER = Optimizer("AdamW", (("learning_rate", 5e-3), ("weight_decay", 0.1)))
 _STEPS_PER_EPOCH = 32  # aimed at, within the batch sizes below
 _SMALLEST_BATCH, _LARGEST_BATCH = 32, 256
 # A small table needs more epochs to take enough steps, and a large one fewer.
@@ -32,7 +33,7 @@ def optimizer(given: Optimizer | None, is_ensemble: bool, steps_per_epoch: int) 
         return given or Optimizer("Adam")
     two_epochs = 2 ** round(math.log2(2 * steps_per_epoch))  # rounded, to share compiled code
     span = _between(_LEAST_AVERAGED_STEPS, two_epochs, _MOST_AVERAGED_STEPS)
-    return replace(given or _ENSEMBLE_OPTIMIZER, averaged_steps=span)
+    return replace(given or ENSEMBLE_OPTIMIZER, averaged_steps=span)
 
 
 def stopping(epochs: int | None, patience: int | None, steps: int, watches: bool) -> Stopping:
@@ -49,6 +50,8 @@ def loss(target: Target, given: str | None) -> str:
         if target.task is Task.REGRESSION:
             return "MeanSquaredError"
         return "SparseCategoricalCrossentropy" if target.is_softmax else "BinaryCrossentropy"
+    if given.startswith(CUSTOM):
+        return given
     needs_classes = is_sparse(given) or given.startswith("Categorical")
     if (needs_classes and not target.is_softmax) or (
         "Crossentropy" in given and target.task is Task.REGRESSION

@@ -34,6 +34,7 @@ _MOST_OUTPUT_UNITS = 4096  # of all members together
 _NUMBER_WIDTH, _CATEGORY_WIDTH = 8, 16  # of embeddings
 _MANY_CATEGORIES = 10_000  # which get half that width, since every step updates them all
 _BIN_GAIN = 2.0
+_MOST_BINNING_TARGETS = 16
 
 
 @dataclass(frozen=True)
@@ -130,9 +131,19 @@ def design_network(
     return replace(parse_architecture(graph.json(outputs)), members=tuple(member_names))
 
 
-def fixed_weights(bins: int, numbers: Floats, targets: Doubles) -> dict[str, list[Floats]]:
+def fixed_weights(
+    bins: int, numbers: Floats, targets: Sequence[Target], truths: Sequence[Doubles]
+) -> dict[str, list[Floats]]:
     """Of the layers that cut numbers into bins. As weights, they leave compiled code reusable."""
-    starts, slopes, gains = bin_weights(numbers, targets, bins)
+    columns = []
+    for target, values in zip(targets, truths, strict=True):
+        if target.is_softmax:
+            commonest = np.argsort(-np.bincount(values[:, 0].astype(np.intp)))
+            values = 1.0 * (values == commonest[:_MOST_BINNING_TARGETS])
+        columns.append(values / (values.std() or 1))
+    starts, slopes, gains = bin_weights(
+        numbers, np.hstack(columns)[:, :_MOST_BINNING_TARGETS], bins
+    )
     return {
         "gains": [gains],
         "bin_offsets": [np.ones_like(starts), -starts],

@@ -1,6 +1,8 @@
 """All that a stored version needs in order to go from columns to answers, but its weights."""
 
 import json
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -67,13 +69,7 @@ class Recipe:
         return Reading([feature.part for feature in self.features] + targets * with_targets)
 
     def inputs(self, encoded: Floats) -> list[Floats]:
-        if len(self.input_shapes) == 1:
-            return [encoded.reshape(-1, *self.input_shapes[0])]
-        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.input_shapes])
-        return [
-            np.ascontiguousarray(part).reshape(-1, *shape)
-            for part, shape in zip(np.split(encoded, ends[:-1], 1), self.input_shapes, strict=True)
-        ]
+        return split_inputs(encoded, self.input_shapes)
 
     def answers(self, outputs: list[Floats]) -> Doubles:
         """The network's outputs side by side, as probabilities or in the targets' own units."""
@@ -126,6 +122,15 @@ class Recipe:
             "runtime": Runtime(fields["runtime"]),
         }
         return cls(**fields | parts)
+
+
+def split_inputs(encoded: Floats, shapes: Sequence[Shape]) -> list[Floats]:
+    if len(shapes) == 1:
+        return [encoded.reshape(-1, *shapes[0])]
+    parts = np.split(encoded, np.cumsum([math.prod(shape) for shape in shapes[:-1]]), axis=1)
+    return [
+        np.ascontiguousarray(x).reshape(-1, *shape) for x, shape in zip(parts, shapes, strict=True)
+    ]
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from pgkeras.db.progress import JobProgress
 from pgkeras.db.relations import Source
 from pgkeras.engine.dataset import scratch_file
 from pgkeras.errors import PgKerasError, SqlState, excerpt
+from pgkeras.model.shapes import Floats
 from pgkeras.tabular import splitting
 from pgkeras.tabular.columns import Column, Doubles, Form, Mask, Raw, Reading, growing
-from pgkeras.tabular.features import Feature
+from pgkeras.tabular.features import Encoder, Feature
 from pgkeras.tabular.leaks import LeakFinder
 from pgkeras.tabular.learning import TextCounts, learn_categories, learn_numbers, only_identifies
+from pgkeras.tabular.networks import fixed_weights
 from pgkeras.tabular.raw_file import RawFile
 from pgkeras.tabular.recipe import LeftOut, Recipe
 from pgkeras.tabular.targets import Target, Task, learn_target, present, two_values
@@ -88,6 +91,8 @@ class Examples(ExitStack):
             raise self._no_rows()
         self.weights = self._weights()
         self._learn_features()
+        self.encoder = Encoder(self.features)
+        self.bin_weights = cache(self._bin_weights)
 
     def blocks(self) -> Iterator[tuple[slice, Raw]]:
         """Raw rows as the learned features read them."""
@@ -114,6 +119,10 @@ class Examples(ExitStack):
                         "If it is not known at the time of a prediction, name it in exclude.",
                     )
                 slot += column.width
+
+    def _bin_weights(self, bins: int) -> dict[str, list[Floats]]:
+        numbers = self.encoder(self.sample)[:, : self.encoder.smooth_count]
+        return fixed_weights(bins, numbers, self.targets, [t[self.sampled] for t in self.truths])
 
     def _without_keys(self) -> Reading:
         count = len(self._reading.columns) - len(self._selection.keys)
@@ -249,7 +258,7 @@ class Examples(ExitStack):
                 selection.left_out.append(LeftOut(column.name, column.type, IDENTIFIES))
                 continue
             if isinstance(seen, TextCounts):
-                can_embed = self._options.design is not None
+                can_embed = self._options.can_embed
                 feature = candidate.ready or learn_categories(
                     column, seen, candidate.kind, can_embed
                 )

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pgkeras.api.arguments import PROMOTIONS, choice, flat_names, in_range, json_object, wanted_task
+from pgkeras.db.modules import installed_code
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.madlib.params import parse_optimizer
 from pgkeras.model.architecture import parse_architecture
 from pgkeras.model.objectives import LOSSES, METRICS, find_function
 from pgkeras.model.optimizers import is_number, make_optimizer
-from pgkeras.model.specs import Optimizer
+from pgkeras.model.specs import CustomCode, Optimizer
 from pgkeras.tabular.networks import Design, parse_design
 
 MAX_EPOCHS = 100_000
@@ -49,7 +50,7 @@ class Arguments:
 
 
 class Options:
-    def __init__(self, given: Arguments) -> None:
+    def __init__(self, given: Arguments, custom: CustomCode | None = None) -> None:
         self.given = given
         in_range(given.epochs, "epochs", 1, MAX_EPOCHS)
         in_range(given.patience, "patience", 1, MAX_EPOCHS)
@@ -66,11 +67,13 @@ class Options:
         self.encoders = json_object(given.encoders, "encoders", '{"zip": "category"}')
         self.promote = choice(given.promote, "promote", PROMOTIONS)
         self.use_gpu = choice(given.device, "device", ("cpu", "gpu")) == "gpu"
-        self.design = _design(given.architecture)  # None for a user's own network
+        self.custom = custom = installed_code() if custom is None else custom
+        self.design = _design(given.architecture, custom)  # None for a user's own network
+        self.can_embed = self.design is not None
         self.optimizer = None if given.optimizer is None else _optimizer(given.optimizer)
-        self.loss = None if given.loss is None else _function("loss", given.loss, LOSSES)
+        self.loss = None if given.loss is None else _function("loss", given.loss, LOSSES, custom)
         names = flat_names(given.metrics, "metrics") or []
-        self.metrics = {name: _function("metric", name, METRICS) for name in names}
+        self.metrics = {name: _function("metric", name, METRICS, custom) for name in names}
         self.class_weight = _class_weight(given.class_weight)
 
     def with_learning_rate(self, optimizer: Optimizer) -> Optimizer:
@@ -90,11 +93,11 @@ def _refuse_rivals(given: Arguments, *arguments: str) -> None:
         raise PgKerasError(f"{' and '.join(named)} cannot be given together", "Leave one out.")
 
 
-def _design(text: str | None) -> Design | None:
+def _design(text: str | None, custom: CustomCode) -> Design | None:
     given = json_object(text, "architecture", '{"hidden": [256, 128], "dropout": 0.1}')
     if text is None or "class_name" not in given:
         return parse_design(given)
-    parse_architecture(text, default_shape=(1,))
+    parse_architecture(text, custom, default_shape=(1,))
     return None
 
 
@@ -105,8 +108,8 @@ def _optimizer(text: str) -> Optimizer:
     return make_optimizer(str(arguments.pop("name", "adam")), arguments)
 
 
-def _function(role: str, spelling: str, known: tuple[str, ...]) -> str:
-    if name := find_function(spelling.strip(), known):
+def _function(role: str, spelling: str, known: tuple[str, ...], custom: CustomCode) -> str:
+    if name := find_function(spelling.strip(), known, custom):
         return name
     raise PgKerasError(f'unknown {role} "{excerpt(spelling)}"', f"Use one of {', '.join(known)}.")
 

@@ -33,6 +33,15 @@ class Epochs:
         self._last_report = time.monotonic()
         self._next_step = 0  # unshuffled epochs of `steps_per_epoch` go on where the last one ended
 
+    @property
+    def position(self) -> tuple[np.random.Generator, int]:
+        """All that decides the batches to come."""
+        return self._random, self._next_step
+
+    @position.setter
+    def position(self, position: tuple[np.random.Generator, int]) -> None:
+        self._random, self._next_step = position
+
     def run(self, rows: Rows, number: int, epochs: int) -> float:
         """Trains for one of so many epochs, and returns the mean loss of its batches."""
         total = 0.0

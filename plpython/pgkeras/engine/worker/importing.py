@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 from keras.src.saving import saving_lib
 
+from pgkeras.engine.worker.custom_code import custom_objects
 from pgkeras.engine.worker.network import (
     MAX_WEIGHTS,
     Network,
@@ -20,7 +21,7 @@ from pgkeras.engine.worker.network import (
 from pgkeras.engine.worker.onnx_files import read_onnx
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.architecture import MAX_CHARACTERS, parse_architecture
-from pgkeras.model.specs import Imported, Servable
+from pgkeras.model.specs import CustomCode, Imported, Servable
 
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
 _MAX_UNPACKED_BYTES = 3 * 4 * MAX_WEIGHTS  # a file may hold an optimizer's state too
@@ -29,12 +30,12 @@ _HDF5_FILTERS = (h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILT
 _SAVE = "Save the whole model with model.save('model.keras'), or convert it to ONNX."
 
 
-def read_model_file(data: bytes) -> Imported:
+def read_model_file(data: bytes, custom: CustomCode) -> Imported:
     try:
         if data.startswith(b"PK"):
-            return _read_keras(data)
+            return _read_keras(data, custom)
         if data.startswith(b"\x89HDF"):
-            return _read_hdf5(data)
+            return _read_hdf5(data, custom)
     except (zipfile.BadZipFile, KeyError, OSError, ValueError, RecursionError) as error:
         raise PgKerasError(
             "the model file is damaged or incomplete", _SAVE, SqlState.BAD_DATA, excerpt(error, 500)
@@ -42,7 +43,7 @@ def read_model_file(data: bytes) -> Imported:
     return read_onnx(data)
 
 
-def _read_keras(data: bytes) -> Imported:
+def _read_keras(data: bytes, custom: CustomCode) -> Imported:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for name, most in ((_CONFIG, MAX_CHARACTERS), (_WEIGHTS, _MAX_UNPACKED_BYTES)):
             if archive.getinfo(name).file_size > most:
@@ -52,7 +53,7 @@ def _read_keras(data: bytes) -> Imported:
             with archive.open("metadata.json") as metadata:
                 config["keras_version"] = json.loads(metadata.read(10_000)).get("keras_version")
     # Keras takes named inputs and outputs in the order of their names, and saves layers by that.
-    network = _network(json.dumps(config, sort_keys=True))
+    network = _network(json.dumps(config, sort_keys=True), custom)
     _open_hdf5(weights).close()
     checked, config = io.BytesIO(), json.loads(network.architecture.config)
     if config["class_name"] == "Sequential":  # or Keras would load it unbuilt, without weights
@@ -60,11 +61,13 @@ def _read_keras(data: bytes) -> Imported:
     with zipfile.ZipFile(checked, "w") as archive:
         archive.writestr(_CONFIG, json.dumps(config))
         archive.writestr(_WEIGHTS, weights)
-    model = saving_lib.load_model(checked, compile=False, safe_mode=True)
+    model = saving_lib.load_model(
+        checked, custom_objects(network.architecture), compile=False, safe_mode=True
+    )
     return _imported(network, ordered_weights(model, config))
 
 
-def _read_hdf5(data: bytes) -> Imported:
+def _read_hdf5(data: bytes, custom: CustomCode) -> Imported:
     with _open_hdf5(data) as file:
         if "model_config" not in file.attrs:
             raise PgKerasError(
@@ -74,14 +77,14 @@ def _read_hdf5(data: bytes) -> Imported:
         config = json.loads(file.attrs["model_config"])
         group = file["model_weights"]
         config["keras_version"] = _text(group.attrs.get("keras_version", ""))
-        network = _network(json.dumps(config))
+        network = _network(json.dumps(config), custom)
         _assign_saved_layers(network, group)
     return _imported(network, network.weights)
 
 
-def read_json_and_weights(architecture: str, data: bytes) -> Imported:
+def read_json_and_weights(architecture: str, data: bytes, custom: CustomCode) -> Imported:
     """Keras 2's to_json() with the file of its save_weights()."""
-    network = _network(architecture)
+    network = _network(architecture, custom)
     try:
         with _open_hdf5(data) as file:
             _assign_saved_layers(network, file.get("model_weights", file))
@@ -95,8 +98,8 @@ def read_json_and_weights(architecture: str, data: bytes) -> Imported:
     return _imported(network, network.weights)
 
 
-def _network(config: str) -> Network:
-    return Network(parse_architecture(config), 0, on_cpu=False)
+def _network(config: str, custom: CustomCode) -> Network:
+    return Network(parse_architecture(config, custom), 0, on_cpu=False)
 
 
 def _imported(network: Network, weights: list[Any]) -> Imported:

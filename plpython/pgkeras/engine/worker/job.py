@@ -1,6 +1,6 @@
 """What a worker does for one statement. `engine.client.Job` calls these methods."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
@@ -8,33 +8,31 @@ import keras
 import tensorflow as tf
 
 from pgkeras.engine.protocol import Progress
-from pgkeras.engine.worker import exporting, importing, served
-from pgkeras.engine.worker.epochs import Epochs
-from pgkeras.engine.worker.fitting import fit
-from pgkeras.engine.worker.judge import Judge
-from pgkeras.engine.worker.network import flatten
+from pgkeras.engine.worker import custom_code, exporting, importing, served
 from pgkeras.engine.worker.programs import fresh_program
 from pgkeras.engine.worker.rows import Rows
+from pgkeras.engine.worker.trial import TrialRun
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
     Architecture,
-    Batching,
+    Custom,
+    CustomCode,
     Imported,
     Layout,
     Objective,
     Scores,
     Servable,
     Signature,
-    Stopping,
-    Training,
 )
+from pgkeras.model.trials import Trained, Trial
 
 
 class Job:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._datasets: list[tuple[Rows, Judge]] = []
+        self._datasets: list[Rows] = []
+        self._built: tuple[Architecture, int, bool] | None = None
         self.device = "/CPU:0"
 
     def versions(self) -> str:
@@ -57,59 +55,41 @@ class Job:
             self.device = "/GPU:0"
         with tf.device(self.device):
             self._program = fresh_program(architecture, seed, self.device)
-        self._seed = seed
+        self._built = architecture, seed, use_gpu
         return self._program.network.signature
 
     def set_weights(self, weights: bytes) -> None:
         self._program.network.set_weights(weights)
 
-    def set_layer_weights(self, weights: Mapping[str, Sequence[Floats]]) -> None:
-        for name, arrays in weights.items():
-            self._program.network.model.get_layer(name).set_weights(arrays)
-
-    def weights(self) -> bytes:
-        return flatten(self._program.network.weights)
-
-    def compile(self, training: Training, batching: Batching, total_steps: int) -> None:
-        loop = self._program.fresh_loop(training)
+    def prepare(self, trial: Trial) -> None:
+        if self._built != (trial.architecture, trial.seed, trial.use_gpu):
+            self.build(trial.architecture, trial.seed, trial.use_gpu)
         connection = self._connection  # a cycle through `self` would keep the rows mapped
-        self._optimizer = loop.optimizer
-        self._epochs = Epochs(
-            loop, batching, total_steps, self._seed, lambda text: connection.send(Progress(text))
-        )
+        with tf.device(self.device):
+            self._run = TrialRun(self._program, trial, lambda news: connection.send(Progress(news)))
 
-    def attach(self, layout: Layout, objective: Objective, units: Mapping[int, Floats]) -> int:
-        descriptors = [recv_handle(self._connection) for _ in (*layout.inputs, *layout.answers)]
-        rows = Rows(layout, descriptors)
-        judge = self._program.judge(objective, layout)
-        judge.set_units(units)
-        judge.require_known_classes(rows)
-        self._datasets.append((rows, judge))
+    def train(self, layouts: Sequence[Layout], trial: Trial | None) -> Trained:
+        self.attach(layouts)
+        if trial:
+            self.prepare(trial)
+        with tf.device(self.device):
+            return self._run.train(self._datasets[-len(layouts) :])
+
+    def attach(self, layouts: Sequence[Layout]) -> int:
+        handles = [
+            [recv_handle(self._connection) for _ in (*x.inputs, *x.answers)] for x in layouts
+        ]
+        self._datasets += map(Rows, layouts, handles)
         return len(self._datasets) - 1
 
-    def resume_optimizer(self, state: bytes) -> bool:
-        return self._optimizer.resume(state)
+    def check_pickle(self, pickled: bytes) -> None:
+        custom_code.load(Custom("object", pickled))
 
-    def optimizer_state(self) -> bytes:
-        return self._optimizer.state()
-
-    def train(self, dataset: int, epochs: int) -> None:
-        for number in range(1, epochs + 1):
-            self._epochs.run(self._datasets[dataset][0], number, epochs)
-
-    def fit(self, dataset: int, validation: int | None, stopping: Stopping) -> None:
-        for epoch in fit(
-            self._program.network,
-            self._optimizer,
-            self._epochs,
-            self._datasets[dataset],
-            None if validation is None else self._datasets[validation],
-            stopping,
-        ):
-            self._connection.send(Progress(epoch))
+    def custom_names(self, source: str) -> dict[str, bool]:
+        return custom_code.offered_names(source)
 
     def outputs(self, dataset: int, start: int, stop: int) -> list[Floats]:
-        return self.predict([x[start:stop].numpy() for x in self._datasets[dataset][0].inputs])
+        return self.predict([x[start:stop].numpy() for x in self._datasets[dataset].inputs])
 
     def onnx_graph(self, sample: Sequence[Floats]) -> bytes | None:
         return exporting.checked_onnx_graph(self._program.network, sample)
@@ -120,18 +100,22 @@ class Job:
     def layers(self) -> list[tuple[str, str, str, int]]:
         return exporting.layer_table(self._program.network)
 
-    def read_model_file(self, data: bytes, architecture: str | None) -> Imported:
+    def read_model_file(
+        self, data: bytes, architecture: str | None, custom: CustomCode
+    ) -> Imported:
         if architecture:
-            return importing.read_json_and_weights(architecture, data)
-        return importing.read_model_file(data)
+            return importing.read_json_and_weights(architecture, data, custom)
+        return importing.read_model_file(data, custom)
 
     def score(
         self, digest: str, model: Servable | None, inputs: Sequence[Floats], layer: str | None
     ) -> list[Floats] | None:
         return served.score(digest, model, inputs, layer)
 
-    def evaluate(self, dataset: int) -> Scores:
-        rows, judge = self._datasets[dataset]
+    def evaluate(self, dataset: int, objective: Objective) -> Scores:
+        rows = self._datasets[dataset]
+        judge = self._program.judge(objective, rows.layout)
+        judge.require_known_classes(rows)
         return judge.evaluate(rows)
 
     def predict(self, inputs: Sequence[Floats]) -> list[Floats]:

@@ -6,10 +6,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from pgkeras.engine.worker import custom_code
 from pgkeras.engine.worker.network import Network
 from pgkeras.engine.worker.rows import Rows, tensor_specs
 from pgkeras.errors import PgKerasError, SqlState
-from pgkeras.model.objectives import BY_OUTPUT, holds_class_numbers, is_sparse
+from pgkeras.model.objectives import BY_OUTPUT, CUSTOM, holds_class_numbers, is_sparse
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Layout, Objective, Scores
 
@@ -26,9 +27,17 @@ class Judge:
             holds_class_numbers(*label)
             for label in zip(layout.targets, outputs, objective.losses, strict=True)
         ]
-        self._losses = [getattr(keras.losses, name)() for name in objective.losses]
+        custom = {CUSTOM + function.name: function for function in objective.custom}
+        self._losses = [
+            custom_code.loss(custom[name]) if name in custom else getattr(keras.losses, name)()
+            for name in objective.losses
+        ]
         self._metrics = [
-            (output, name, _make_metric(name, width))
+            (
+                output,
+                name,
+                custom_code.metric(custom[name]) if name in custom else _make_metric(name, width),
+            )
             for output, width in enumerate(self._widths)
             for name in objective.metrics
         ]

@@ -9,8 +9,10 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.src.utils import naming
 
 from pgkeras.engine.threads import THREADS, Threading, threading_for
+from pgkeras.engine.worker.custom_code import custom_objects
 from pgkeras.engine.worker.rewrites import rewrite_for_speed
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model import keras2
@@ -60,8 +62,9 @@ class Network:
 
     @property
     def is_reusable(self) -> bool:
-        """Normalization copies its weights into compiled code as constants."""
-        return not any(isinstance(layer, keras.layers.Normalization) for layer in self.layers)
+        """Normalization copies its weights into compiled code, and a custom layer may do so."""
+        normalizes = any(isinstance(layer, keras.layers.Normalization) for layer in self.layers)
+        return not (normalizes or self.architecture.custom)
 
     def reset(self, seed: int) -> None:
         """Gives every variable, random state included, the value that a new model would have."""
@@ -112,7 +115,10 @@ class Network:
 
 def build(architecture: Architecture, seed: int) -> Any:
     keras.utils.set_random_seed(seed)
-    model = keras.saving.deserialize_keras_object(json.loads(architecture.config), safe_mode=True)
+    naming.reset_uids()  # so that layers without names get the same ones in every build
+    model = keras.saving.deserialize_keras_object(
+        json.loads(architecture.config), custom_objects(architecture), safe_mode=True
+    )
     if isinstance(model, keras.Sequential):
         model.build(model._layers[0].batch_shape)
     return model

@@ -4,6 +4,7 @@ import hashlib
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -17,18 +18,48 @@ _HEADER = struct.Struct("<4s32sq")
 _FORMAT = b"PKO1"
 
 
+# Keras only computes with these. Others, such as momentum and clipnorm, decide what code there is.
+_VARIABLE = ("weight_decay", "beta_1", "beta_2", "rho", "epsilon")
+
+
+def without_numbers(spec: Optimizer) -> Optimizer:
+    """Optimizers that are equal after this can share compiled code."""
+    variable = _variable_arguments(spec)
+    arguments = tuple(
+        (name, 0.5 if name in variable else value)
+        for name, value in spec.arguments
+        if name != "learning_rate"
+    )
+    return replace(spec, arguments=arguments, decay=0.0)
+
+
+def _variable_arguments(spec: Optimizer) -> list[str]:
+    return [name for name, _ in spec.arguments if name in _VARIABLE]
+
+
+class _Schedule(keras.optimizers.schedules.LearningRateSchedule):  # type: ignore[misc]
+    def __init__(self, rate: Any, decay: Any) -> None:
+        self._rate, self._decay = rate, decay
+
+    def __call__(self, step: Any) -> Any:
+        return self._rate / (1 + self._decay * keras.ops.cast(step, "float32"))
+
+
 class ResumableOptimizer:
     def __init__(self, spec: Optimizer, network: Network) -> None:
+        """`spec` is one that `without_numbers` gave, and `reset` gives the numbers."""
         kind, arguments = getattr(keras.optimizers, spec.name), dict(spec.arguments)
-        if spec.decay:
-            rate = float(kind(**arguments).learning_rate)
-            schedule = keras.optimizers.schedules.InverseTimeDecay(rate, 1, spec.decay)
-            arguments["learning_rate"] = schedule
         if spec.averaged_steps:
             arguments |= {"use_ema": True, "ema_momentum": 1 - 1 / spec.averaged_steps}
+        self._default_rate = float(kind().learning_rate)
+        names = ("learning_rate", "decay", *_variable_arguments(spec))
+        self.numbers = {name: keras.Variable(0.0, trainable=False) for name in names}
+        rate = self.numbers["learning_rate"]
+        self.keras = kind(**arguments | {"learning_rate": _Schedule(rate, self.numbers["decay"])})
+        for name in names[2:]:
+            vars(self.keras)[name] = self.numbers[name]  # unseen by its tracking of variables
         self._network = network
         self._name = spec.name
-        self.keras = kind(**arguments)
         self.keras.build(network.model.trainable_variables)
         self._slots = [
             variable
@@ -48,7 +79,10 @@ class ResumableOptimizer:
         yield
         self._swap()
 
-    def reset(self) -> None:
+    def reset(self, spec: Optimizer) -> None:
+        numbers = {"learning_rate": self._default_rate, "decay": spec.decay, **dict(spec.arguments)}
+        for name, variable in self.numbers.items():
+            variable.assign(numbers[name])
         self._assign(0, self._fresh)
 
     def state(self) -> bytes:

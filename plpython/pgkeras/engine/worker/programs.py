@@ -1,14 +1,16 @@
 """Keeps the compiled code of recent models. Their state is reset before each use."""
 
 from collections import OrderedDict
+from dataclasses import replace
 from functools import lru_cache
 
 from pgkeras.engine.worker.judge import Judge
 from pgkeras.engine.worker.loop import TrainingLoop
 from pgkeras.engine.worker.network import Network
+from pgkeras.engine.worker.optimizer import without_numbers
 from pgkeras.model.specs import Architecture, Layout, Objective, Training
 
-_KEPT = 4
+_KEPT = 8
 
 
 class Program:
@@ -20,8 +22,8 @@ class Program:
         self._loop = lru_cache(_KEPT)(self._make_loop)
 
     def fresh_loop(self, training: Training) -> TrainingLoop:
-        loop = self._loop(training)
-        loop.optimizer.reset()
+        loop = self._loop(replace(training, optimizer=without_numbers(training.optimizer)))
+        loop.optimizer.reset(training.optimizer)
         return loop
 
     def _make_judge(self, objective: Objective, layout: Layout) -> Judge:

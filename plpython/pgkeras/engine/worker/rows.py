@@ -20,6 +20,7 @@ class Rows:
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
+        self.layout = layout
         self.inputs = columns[: len(layout.inputs)]
         self.targets = columns[len(layout.inputs) :]
         self.count = int(columns[0].shape[0])

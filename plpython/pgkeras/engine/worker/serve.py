@@ -10,22 +10,30 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from pgkeras.engine.protocol import FINISH, GREETING
+from pgkeras.engine.protocol import FINISH, GREETING, KIND_BYTES, NO_OWNER
 from pgkeras.engine.threads import THREADS, Threading
+from pgkeras.engine.worker import custom_code
 from pgkeras.engine.worker.job import Job
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 
 # TensorFlow never frees compiled code, so a worker that has seen many models is replaced.
 _MAX_IDLE_BYTES = 2 << 30
+# Within one operation, and between operations.
+_THREAD_COUNTS = {
+    Threading.SHARED: (THREADS, 2),
+    Threading.SINGLE: (1, 1),
+    Threading.LANES: (1, THREADS),
+}
 
 
 def serve(control: socket.socket) -> None:
     control.send(b"r")
-    while (order := socket.recv_fds(control, 1, 1))[1]:
+    while (order := socket.recv_fds(control, KIND_BYTES, 1))[1]:
         # These take effect at the first job; the supervisor sends no job that wants others.
-        in_lanes = Threading(order[0]) is Threading.LANES
-        tf.config.threading.set_intra_op_parallelism_threads(1 if in_lanes else THREADS)
-        tf.config.threading.set_inter_op_parallelism_threads(THREADS if in_lanes else 2)
+        within, between = _THREAD_COUNTS[Threading(order[0][:1])]
+        tf.config.threading.set_intra_op_parallelism_threads(within)
+        tf.config.threading.set_inter_op_parallelism_threads(between)
+        custom_code.may_unpickle = order[0][1:] != NO_OWNER
         with Connection(order[1][0]) as connection:
             try:
                 _run_job(connection)
