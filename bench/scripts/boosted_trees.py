@@ -7,7 +7,7 @@ import psycopg
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import roc_auc_score
 
-from bench.scripts.common import is_text, read_table
+from bench.scripts.arrays import is_text, read_table
 
 dsn, table, target = sys.argv[1:]
 with psycopg.connect(dsn) as connection:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import psycopg
 
-from bench.scripts.common import encoded, is_text, read_table
+from bench.scripts.arrays import encoded, is_text, read_table
 
 dsn, table, target = sys.argv[1:]
 with psycopg.connect(dsn) as connection:

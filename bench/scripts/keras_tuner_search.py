@@ -8,7 +8,7 @@ import keras
 import keras_tuner
 import psycopg
 
-from bench.scripts.common import encoded_adult
+from bench.scripts.arrays import encoded_adult
 from bench.scripts.search_space import TUNER_SPACE, adult_network
 
 

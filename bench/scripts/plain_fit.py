@@ -4,7 +4,8 @@ import sys
 
 import psycopg
 
-from bench.scripts.common import compiled_model, fetched_images, store
+from bench.scripts.arrays import fetched_images
+from bench.scripts.common import compiled_model, store
 
 dsn, table = sys.argv[1:]
 with psycopg.connect(dsn) as connection:

@@ -3,8 +3,6 @@
 import sys
 from itertools import product
 
-import psycopg
-
 from bench.models import MODELS
 from bench.scripts import common
 from bench.scripts.search_space import BATCH_SIZES, OPTIMIZERS, RATES, adult_network
@@ -16,15 +14,18 @@ elif steps:
     common.spare_imports()
 
 import keras  # noqa: E402
+import psycopg  # noqa: E402
+
+from bench.scripts import arrays  # noqa: E402
 
 options = {"steps_per_execution": steps, "jit_compile": True} if steps else {}
 evaluation_batch = 4000 if steps else None
 with psycopg.connect(dsn) as connection:
     if table == "adult":
-        (x, y), held = common.encoded_adult(connection)
+        (x, y), held = arrays.encoded_adult(connection)
     else:
         x, y = (
-            common.exported_images(exported) if steps else common.fetched_images(connection, table)
+            arrays.exported_images(exported) if steps else arrays.fetched_images(connection, table)
         )
     for name, size, rate in product(OPTIMIZERS, BATCH_SIZES, RATES):
         optimizer = getattr(keras.optimizers, name)(rate)

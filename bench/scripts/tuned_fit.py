@@ -2,12 +2,14 @@
 
 import sys
 
-from bench.scripts.common import compiled_model, exported_images, start_export, store
+from bench.scripts.common import compiled_model, start_export, store
 
 dsn, table, steps = sys.argv[1:]
 exported = start_export(dsn, f"SELECT y, x FROM {table}")
 
 import psycopg  # noqa: E402
+
+from bench.scripts.arrays import exported_images  # noqa: E402
 
 model = compiled_model("mlp", steps_per_execution=int(steps), jit_compile=True)
 x, y = exported_images(exported)
