@@ -36,7 +36,7 @@ $(VENV)/.created:
 
 $(VENV)/.installed: $(VENV)/.created pyproject.toml setup.py $(SOURCES)
 	@echo "Installing pgkeras in $(VENV)" >&2
-	@rm -rf build && umask 022 && $(BIN)/python -m pip install --quiet ".[dev]" >&2
+	@rm -rf build && umask 022 && $(BIN)/python -m pip install --quiet ".[dev,jax]" >&2
 	@touch $@
 
 $(VENV)/.bench: $(VENV)/.created pyproject.toml

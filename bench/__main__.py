@@ -1,5 +1,4 @@
 import argparse
-import sys
 
 from bench.cases import CASES
 from bench.harness import Bench
@@ -18,5 +17,4 @@ with PrivateServer.temporary() as server:
     for name in arguments.cases or CASES:
         print(f"\n{name}: {CASES[name].__doc__}", flush=True)
         CASES[name](bench)
-print(f"\n{sum(bench.verdicts)} of {len(bench.verdicts)} targets met")
-sys.exit(not all(bench.verdicts))
+bench.finish()

@@ -12,19 +12,20 @@ import psycopg
 
 from bench import fashion
 from bench.models import MODELS
+from bench.report import Report
 
 COMPILE = "loss='categorical_crossentropy', optimizer='adam', metrics=['accuracy']"
 
 
-class Bench:
+class Bench(Report):
     def __init__(self, server, repeats):
+        super().__init__()
         self.server = server
         self.repeats = repeats
         self.admin = psycopg.connect(server.dsn(), autocommit=True)
         self.admin.execute("CREATE ROLE analyst LOGIN; CREATE SCHEMA AUTHORIZATION analyst")
         self.admin.execute("SELECT keras.grant_access('analyst', 'train')")
         self.dsn = server.dsn(user="analyst")
-        self.verdicts = []
         self._tables = set()
 
     def sql(self, *statements):
@@ -117,15 +118,6 @@ class Bench:
 
     def scratch_file(self):
         return Path(self.server.data).parent / "scratch"
-
-    def figure(self, what, value, unit="s"):
-        print(f"  {what:<62}{value:9.3f} {unit}", flush=True)
-
-    def target(self, what, value, at_least=None, at_most=None, unit="x"):
-        met = value >= at_least if at_most is None else value <= at_most
-        bound = f">= {at_least}" if at_most is None else f"<= {at_most}"
-        self.verdicts.append(met)
-        self.figure(what, value, f"{unit:1}  {'met' if met else 'MISSED'} ({bound})")
 
 
 def pack(source, buffer_size="NULL"):

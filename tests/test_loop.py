@@ -85,6 +85,8 @@ def test_adam_under_xla(db):
         ("'adam(lr=0.01, amsgrad=False, epsilon=None)'", "Adam", {"learning_rate": 0.01}),
         ("SGD(momentum=0.9, nesterov=False)", "SGD", {"momentum": 0.9}),
         ("RMSPROP(rho=0.8, clipnorm=0.1)", "RMSprop", {"rho": 0.8, "clipnorm": 0.1}),
+        ("RMSprop(momentum=0.5)", "RMSprop", {"momentum": 0.5}),
+        ("RMSprop(momentum=0.8)", "RMSprop", {"momentum": 0.8}),
         ("Adamax", "Adamax", {}),
         ("Nadam()", "Nadam", {}),
         ("AdamW(weight_decay=0.1)", "AdamW", {"weight_decay": 0.1}),

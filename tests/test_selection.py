@@ -5,6 +5,7 @@ import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import psycopg
@@ -196,8 +197,9 @@ def test_a_trial_that_crashes_or_diverges_is_recorded_and_the_rest_go_on(server,
         "INSERT INTO choices VALUES (2, 2, 'optimizer=SGD(lr=1e9), loss=mse', ''), (3, 1, %s, '')",
         COMPILE,
     )
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
         job = pool.submit(iris.run, fit_many())
+        stack.callback(iris.connection.cancel)  # or a failure would wait for ever
         wait_until(lambda: any(text.startswith("mst_key 3: iteration 2") for text in iris.messages))
         (endless,) = wait_until(lambda: len(busy := busy_workers(server)) == 1 and busy)
         os.kill(endless, signal.SIGKILL)
@@ -215,8 +217,9 @@ def test_a_trial_that_crashes_or_diverges_is_recorded_and_the_rest_go_on(server,
 def test_trials_run_side_by_side_and_stop_within_a_second(server, iris):
     select(iris, [COMPILE], [f"epochs=100000000, batch_size={size}" for size in (1, 2, 3)])
     before = iris.tables()
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
         job = pool.submit(iris.run, fit_many())
+        stack.callback(iris.connection.cancel)
         wait_until(lambda: len(busy_workers(server)) > 1)
         began = time.monotonic()
         iris.connection.cancel()

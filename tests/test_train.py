@@ -7,7 +7,7 @@ import numpy as np
 import psycopg
 import pytest
 
-from support import SMALL, layer, sequential, wait_until
+from support import SMALL, holds_rows, layer, sequential, wait_until, workers
 
 
 def version(db, model="m"):
@@ -328,6 +328,11 @@ def network(shape, **last):
 )
 def test_bad_input_is_named(shop, arguments, sqlstate, words):
     shop.refuses(f"SELECT keras.train({arguments})", sqlstate, words)
+
+
+def test_no_worker_keeps_the_rows(server, shop):
+    shop.train("m", "customers", "churned", architecture={"hidden": [7]}, epochs=1)
+    wait_until(lambda: not any(holds_rows(server, pid) for pid in workers(server)), seconds=5)
 
 
 def test_a_tiny_table_trains(db):

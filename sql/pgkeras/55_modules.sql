@@ -21,7 +21,7 @@ DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY '{models, versions, parts, modules}'::text[] LOOP
+    FOREACH name IN ARRAY '{models, versions, parts, modules, settings}'::text[] LOOP
         EXECUTE format('CREATE TRIGGER superusers_only BEFORE INSERT OR UPDATE ON keras_private.%I
             EXECUTE FUNCTION keras_private.superusers_only()', name);
     END LOOP;

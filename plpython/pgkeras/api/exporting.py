@@ -4,6 +4,7 @@ from pgkeras.api.arguments import choice
 from pgkeras.db import engine, versions
 from pgkeras.db.anchors import require_owner
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.engine import Needs
 from pgkeras.db.models import model_name, open_anchor, open_version
 from pgkeras.db.parts import read_part
 from pgkeras.errors import PgKerasError, SqlState
@@ -24,7 +25,7 @@ def export_model(model: str | None, wanted: str | None) -> bytes:
             f"ONNX cannot hold model {name}", "Export it as 'keras'.", SqlState.NOT_SUPPORTED
         )
     architecture, weights = versions.read_network(version, "become a .keras file")
-    with engine.start_job(architecture) as job:
+    with engine.start_job(Needs(architecture)) as job:
         job.build(architecture, 0, use_gpu=False)
         job.set_weights(weights)
         return job.keras_file()

@@ -43,7 +43,7 @@ def _engine() -> str:
     from pgkeras.db import engine
 
     try:
-        with engine.start_job() as job:
+        with engine.start_job(engine.Needs()) as job:
             return job.versions()
     except PgKerasError as error:
         last_words = engine.SITE.log.read_text(errors="replace").strip().rpartition("\n")[2]

@@ -13,6 +13,7 @@ from pgkeras.api.publishing import publish, servable
 from pgkeras.db import engine, spi
 from pgkeras.db.anchors import claim_model
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.engine import Needs
 from pgkeras.db.modules import installed_code
 from pgkeras.db.names import column_name
 from pgkeras.db.versions import NewVersion
@@ -50,7 +51,7 @@ def import_model(
         raise PgKerasError(
             "data is NULL or empty", "Give a model file's bytes.", SqlState.NULL_VALUE
         )
-    with engine.start_job() as job:
+    with engine.start_job(Needs(needs_tensorflow=True)) as job:
         imported = _read(job, data, architecture)
         found = foreign.features(imported.signature, names, settings)
         new = run.version(job, imported, found, [foreign.Output(target, labels)], task)
@@ -64,7 +65,7 @@ def import_madlib(
     run = _Import(model, promote, model_table or "")
     trained = TrainedModel(model_table, mst_key, needs_features=True)
     stored, encoding = trained.stored, trained.encoding
-    with engine.start_job(stored.architecture) as job:
+    with engine.start_job(Needs(stored.architecture, needs_tensorflow=True)) as job:
         imported = Imported(
             Servable(None, stored.architecture, stored.weights or b""), stored.load(job, False)
         )

@@ -4,6 +4,7 @@ import textwrap
 
 from pgkeras.db import engine, spi
 from pgkeras.db.boundary import require_superuser, sql_function
+from pgkeras.db.engine import Needs
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model import allowlist
 from pgkeras.model.objectives import METRICS, find_function
@@ -17,7 +18,7 @@ def install_module(name: str | None, source: str | None) -> list[tuple[str, str]
     if not name or not source:
         raise PgKerasError("name or source is NULL or empty", "Give both.", SqlState.NULL_VALUE)
     source = textwrap.dedent(source)
-    with engine.start_job() as job:
+    with engine.start_job(Needs()) as job:
         offered = job.custom_names(source)
     if not offered:
         raise PgKerasError(

@@ -65,7 +65,10 @@ def closed_folder() -> Path | None:
 
 def _shim(postgres: Postgres) -> str:
     # Our dependencies can lie apart from us, as after `pip install --user`.
-    specs = (find_spec(name) for name in ("pgkeras", "numpy", "keras", "tensorflow", "onnxruntime"))
+    specs = (
+        find_spec(name)
+        for name in ("pgkeras", "numpy", "keras", "tensorflow", "onnxruntime", "jax")
+    )
     paths = {
         str(Path(spec.origin).resolve().parents[1]): 0 for spec in specs if spec and spec.origin
     }

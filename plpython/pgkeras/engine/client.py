@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from pgkeras.engine import launch
 from pgkeras.engine.dataset import DatasetFiles
-from pgkeras.engine.protocol import FINISH, GREETING, Progress
+from pgkeras.engine.protocol import FINISH, GREETING, Kind, Platform, Progress
 from pgkeras.errors import PgKerasError
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
@@ -36,7 +36,7 @@ class Job:
     def __init__(
         self,
         site: launch.Site,
-        kind: bytes,
+        kind: Kind,
         check_cancel: Callable[[], None],
     ) -> None:
         """Joins the queue for a worker. The first call waits for it."""
@@ -64,6 +64,10 @@ class Job:
                 if self._connection.poll(_GRACE_SECONDS):
                     self._connection.recv()
 
+    @property
+    def converts_to_onnx(self) -> bool:
+        return self._kind.platform is Platform.TENSORFLOW
+
     def fileno(self) -> int:
         """Is readable once there is a worker, and then whenever that has something to say."""
         return self._connection.fileno()
@@ -88,8 +92,8 @@ class Job:
         self, trial: Trial | None, datasets: Sequence[DatasetFiles], on_news: Callable[[News], None]
     ) -> None:
         """Trains on the first dataset. Without a trial, it is the one that was prepared."""
+        self._on_news = on_news  # which also hears what preparing had to say
         self._send_with_rows(datasets, "train", trial)
-        self._on_news = on_news
 
     def trained(self) -> Trained:
         return cast(Trained, self._answer())
@@ -158,7 +162,7 @@ class Job:
     def _connect(self) -> Connection:
         connection = Connection(launch.connect(self._site, self._check_cancel).detach())
         with suppress(OSError):  # which shows as no greeting
-            os.write(connection.fileno(), self._kind)
+            os.write(connection.fileno(), self._kind.to_bytes())
         return connection
 
     def _await_greeting(self) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pgkeras.engine.protocol import KIND_BYTES, NO_OWNER
+from pgkeras.engine.protocol import KIND_BYTES, Kind, Platform
 from pgkeras.engine.threads import MAX_WORKERS
 
 ENGINE_IDLE_SECONDS = 600
@@ -20,17 +20,25 @@ _POLL_MILLISECONDS = 200
 @dataclass
 class Client:
     socket: socket.socket
-    kind: bytes = b""  # of worker, which it sends first
+    kind: Kind | None = None  # of worker, which it sends first
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, platform: Platform = Platform.TENSORFLOW) -> None:
+        self.platform = platform
         self.control, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-sP", "-m", "pgkeras.engine.worker", str(theirs.fileno())]
+            command = [
+                sys.executable,
+                "-sP",
+                "-m",
+                "pgkeras.engine.worker",
+                str(theirs.fileno()),
+                platform.value.decode(),
+            ]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         self.started = False
-        self.kind = b""  # its first job decides
+        self.kind: Kind | None = None  # its first job decides
         self.client: Client | None = None
         self.idle_since = time.monotonic()
 
@@ -38,13 +46,18 @@ class Worker:
     def is_idle(self) -> bool:
         return self.started and self.client is None
 
-    def suits(self, client: Client) -> bool:
-        return self.kind in (client.kind, client.kind[:1] + NO_OWNER, b"")
+    @property
+    def may_stay_warm(self) -> bool:
+        """One that holds a GPU's memory, or serves one role alone, does not."""
+        return not self.platform.uses_gpu and not (self.kind and self.kind.owner)
 
-    def serve(self, client: Client) -> None:
-        self.client, self.kind = client, client.kind
+    def suits(self, kind: Kind) -> bool:
+        return self.platform is kind.platform and self.kind in (kind, kind._replace(owner=0), None)
+
+    def serve(self, client: Client, kind: Kind) -> None:
+        self.client, self.kind = client, kind
         with suppress(OSError):  # it has died, which the next poll shows
-            socket.send_fds(self.control, [client.kind], [client.socket.fileno()])
+            socket.send_fds(self.control, [kind.to_bytes()], [client.socket.fileno()])
 
     def is_lost(self, events: set[int]) -> bool:
         """Whether it has died, or works for a backend that has hung up."""
@@ -107,39 +120,42 @@ class Supervisor:
 
     def _handle(self, events: set[int]) -> None:
         for client in [client for client in self._waiting if client.socket.fileno() in events]:
-            client.kind = client.socket.recv(KIND_BYTES)
-            if not client.kind:
+            if sent := client.socket.recv(KIND_BYTES):
+                client.kind = Kind.from_bytes(sent)
+            else:
                 self._turn_away(client)
         # Sockets opened below may reuse the numbers of closed ones, so decide first.
         for worker in [worker for worker in self._workers if worker.is_lost(events)]:
             self._remove(worker)
             if worker.started and not self._workers:
                 self._workers.append(Worker())
-            elif not worker.started and self._waiting:
-                self._turn_away(self._waiting[0])  # Keras does not load; do not try for ever
+            elif not worker.started:  # Keras does not load; do not try for ever
+                for client in [c for c in self._waiting if c.kind and worker.suits(c.kind)][:1]:
+                    self._turn_away(client)
         if self._listener.fileno() in events:
             self._waiting.append(Client(self._listener.accept()[0]))
 
     def _assign(self) -> None:
-        starting = sum(not worker.started for worker in self._workers)
-        for client in [client for client in self._waiting if client.kind]:
+        starting = [worker.platform for worker in self._workers if not worker.started]
+        for client, kind in [(client, client.kind) for client in self._waiting if client.kind]:
             idle = [worker for worker in self._workers if worker.is_idle]
-            if suited := [worker for worker in idle if worker.suits(client)]:
-                max(suited, key=lambda worker: worker.kind).serve(client)
+            if sum(worker.client is not None for worker in self._workers) >= MAX_WORKERS:
+                return
+            if suited := [worker for worker in idle if worker.suits(kind)]:
+                max(suited, key=lambda w: (w.kind == kind, w.kind is not None)).serve(client, kind)
                 self._waiting.remove(client)
-            elif starting:
-                starting -= 1
-            elif idle or len(self._workers) < MAX_WORKERS:
-                if len(self._workers) == MAX_WORKERS:
-                    self._remove(idle[0])
-                self._workers.append(Worker())
+            elif kind.platform in starting:
+                starting.remove(kind.platform)
+            elif sum(not worker.is_idle for worker in self._workers) < MAX_WORKERS:
+                if len(self._workers) > MAX_WORKERS:  # one more may rest, for another kind of job
+                    self._remove(min(idle, key=lambda worker: worker.idle_since))
+                self._workers.append(Worker(kind.platform))
 
     def _retire_spares(self) -> None:
-        kept: set[bytes] = set()
+        kept: set[Kind | None] = set()
         for worker in [worker for worker in self._workers if worker.is_idle]:
-            unused_for = time.monotonic() - worker.idle_since
-            is_spare = worker.kind in kept or worker.kind[1:] not in (NO_OWNER, b"")
-            if is_spare and unused_for > SPARE_WORKER_IDLE_SECONDS:
+            is_spare = worker.kind in kept or not worker.may_stay_warm
+            if is_spare and time.monotonic() - worker.idle_since > SPARE_WORKER_IDLE_SECONDS:
                 self._remove(worker)
             kept.add(worker.kind)
 

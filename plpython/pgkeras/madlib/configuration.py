@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pgkeras.db.boundary import require_superuser
+from pgkeras.db.engine import Needs
 from pgkeras.db.tables import Table
 from pgkeras.engine.client import Job
 from pgkeras.engine.dataset import DatasetFiles
@@ -57,6 +58,9 @@ class Configuration:
         self._data, self._use_gpus = data, use_gpus
         self.objective = params.objective(model.architecture.output_names)
         self.figures = Figures(params, data.encoding)
+        self.needs = Needs(
+            model.architecture, use_gpus, self.objective.has_pickles, fit.logs is not None
+        )
 
     def check(self, job: Job, seed: int) -> Signature:
         signature = job.build(self.model.architecture, seed, self._use_gpus)

@@ -2,6 +2,7 @@
 
 from pgkeras.db import engine, output
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.engine import Needs
 from pgkeras.db.names import output_name
 from pgkeras.db.output import Field
 from pgkeras.errors import PgKerasError
@@ -29,7 +30,7 @@ def madlib_keras_evaluate(
         functions = open_functions(model.object_table, may_qualify=True)
         params = parse_compile_params(model.compile_params, functions)
     objective = params.objective(model.stored.architecture.output_names)
-    with engine.start_job(model.stored.architecture, objective.has_pickles) as job:
+    with engine.start_job(Needs(model.stored.architecture, use_gpus, objective.has_pickles)) as job:
         data.require_fit(model.stored.load(job, use_gpus), objective)
         model.encoding.warn_if_unlike(data.encoding)
         with data.unpacked() as rows:

@@ -71,7 +71,7 @@ class _Fit:
                 outcome.record(news, time.monotonic() - start)
             spi.info(setup.describe(news, self._iterations))
 
-        with engine.start_job(setup.model.architecture, setup.objective.has_pickles) as job:
+        with engine.start_job(setup.needs) as job:
             signature = setup.check(job, seed)
             trial = setup.trial(self._iterations, self._frequency, seed)
             job.start_preparing(replace(trial, optimizer_state=self._optimizer_state))

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from pgkeras.db import engine, output
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.engine import Needs
 from pgkeras.db.names import output_name
 from pgkeras.db.output import Field
 from pgkeras.errors import PgKerasError, excerpt
@@ -38,7 +39,7 @@ def gpu_info_nvidia() -> list[str]:
 
 
 def _from_tensorflow() -> list[str]:
-    with engine.start_job() as job:
+    with engine.start_job(Needs(use_gpu=True)) as job:
         return job.gpus()
 
 

@@ -8,6 +8,7 @@ from functools import cache
 
 from pgkeras import __version__
 from pgkeras.db import engine, output, spi
+from pgkeras.db.engine import Needs
 from pgkeras.db.output import Field
 from pgkeras.db.progress import JobProgress
 from pgkeras.engine.dataset import DatasetFiles
@@ -21,7 +22,7 @@ from pgkeras.madlib.params import Functions
 from pgkeras.madlib.stored import StoredModel
 from pgkeras.model.specs import Architecture, Signature
 from pgkeras.model.trials import Iteration, News, Trained, Trial
-from pgkeras.search.runner import Needs, Search
+from pgkeras.search.runner import Search
 from pgkeras.search.shelf import Shelf
 from pgkeras.search.strategies import Rounds, Run, Stage
 
@@ -94,8 +95,7 @@ class ManyFits(ExitStack):
             self.frequency = (
                 wanted if wanted and 1 <= wanted <= self.iterations else self.iterations
             )
-        setup = self.entries[run.key].setup
-        return Needs(setup.model.architecture, setup.objective.has_pickles)
+        return self.entries[run.key].setup.needs
 
     def start(self, run: Run, seconds_left: float | None) -> tuple[Trial, Sequence[DatasetFiles]]:
         trial = self.entries[run.key].setup.trial(
@@ -169,7 +169,7 @@ class ManyFits(ExitStack):
         output.insert_row(self.tables.emptied(1, summary), summary)
 
     def _build(self, architecture: Architecture) -> Signature:
-        with engine.start_job(architecture, is_one_of_many=True) as job:
+        with engine.start_job(Needs(architecture, self._use_gpus), is_one_of_many=True) as job:
             return job.build(architecture, self._seed, self._use_gpus)
 
     def _model(self, key: int) -> list[Field]:

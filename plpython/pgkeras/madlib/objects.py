@@ -8,6 +8,7 @@ from typing import Any
 
 from pgkeras.db import engine, spi
 from pgkeras.db.boundary import require_superuser, sql_function
+from pgkeras.db.engine import Needs
 from pgkeras.db.modules import installed_code
 from pgkeras.db.names import TableName, input_name
 from pgkeras.db.tables import Table, find_table, open_table
@@ -78,7 +79,7 @@ def _load(
             "Give a dill pickle of a function, and a name for it.",
             SqlState.NULL_VALUE,
         )
-    with engine.start_job(has_pickles=True) as job:
+    with engine.start_job(Needs(has_pickles=True)) as job:
         job.check_pickle(pickled)
     spi.query("SELECT keras._lock_name($1)", (table_name.name, "text"))
     if not find_table(table_name):

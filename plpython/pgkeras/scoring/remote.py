@@ -1,6 +1,7 @@
 """Scores in the engine. No worker is held between calls, since the rows' own query may need one."""
 
 from pgkeras.db import engine, versions
+from pgkeras.db.engine import Needs
 from pgkeras.db.models import Version
 from pgkeras.db.parts import read_part
 from pgkeras.model.shapes import Floats
@@ -18,5 +19,5 @@ def score(
             return Servable(read_part(version, "graph"))
         return Servable(None, *versions.read_network(version, "give a layer's output"))
 
-    with engine.start_job() as job:
+    with engine.start_job(Needs(needs_tensorflow=True)) as job:
         return job.score(f"{version.digest} {as_graph}", load, inputs, layer)

@@ -5,28 +5,19 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import wait
 from typing import Protocol, cast
 
 from pgkeras.db import engine, spi
+from pgkeras.db.engine import Needs
 from pgkeras.db.progress import JobProgress
 from pgkeras.engine.client import POLL_SECONDS, Job
 from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.engine.threads import MAX_WORKERS
 from pgkeras.errors import PgKerasError
-from pgkeras.model.specs import Architecture
 from pgkeras.model.trials import Epoch, Iteration, News, Trained, Trial
 from pgkeras.search.strategies import Rounds, Run
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What decides which worker can take a run."""
-
-    architecture: Architecture
-    has_pickles: bool
 
 
 class Trainer(Protocol):
@@ -90,7 +81,7 @@ class Search:
                 self._end(job)
             if len(asked) < len(queue) and len(self._jobs) < MAX_WORKERS:
                 needs = queue[len(asked)][0]
-                job = engine.start_job(needs.architecture, needs.has_pickles, is_one_of_many)
+                job = engine.start_job(needs, is_one_of_many)
                 self._jobs[job] = needs, None
                 continue
             spi.check_cancel()

@@ -109,6 +109,16 @@ class Project(ExitStack):
             recipe, model, facts, history
         ), is_better and self._options.promote != "never"
 
+    def measure_anew(
+        self, session: Session, weights: bytes, is_one_of_many: bool = False
+    ) -> tuple[NewVersion, bool]:
+        """On a worker of its own, after others have trained the weights."""
+        needs = engine.Needs(session.architecture, needs_tensorflow=True)
+        with engine.start_job(needs, is_one_of_many) as job:
+            job.build(session.architecture, self.seed, use_gpu=False)
+            job.set_weights(weights)
+            return self.measure(job, session, weights)
+
     def publish(
         self, new: NewVersion, promoted: bool, trials: Sequence[Mapping[str, object]] = ()
     ) -> spi.Row:

@@ -7,6 +7,7 @@ import numpy as np
 from pgkeras.api.training.encoded import Labelling
 from pgkeras.api.training.examples import Examples
 from pgkeras.api.training.options import Options
+from pgkeras.db.engine import Needs
 from pgkeras.engine.client import Job
 from pgkeras.errors import PgKerasError
 from pgkeras.model.architecture import parse_architecture
@@ -51,6 +52,7 @@ class Session:
             self.architecture = parse_architecture(
                 options.given.architecture or "", options.custom, shape
             )
+        self.needs = Needs(self.architecture, options.use_gpu)
         self.history: list[Epoch] = []
 
     def inspect(self, job: Job, seed: int) -> Signature:

@@ -24,11 +24,12 @@ def train(arguments: Arguments) -> spi.Row:
             held_out = news.validation and news.validation.loss
             project.progress.update(epoch=news.number, loss=news.loss, validation_loss=held_out)
 
-        with engine.start_job(session.architecture) as job:
+        with engine.start_job(session.needs) as job:
             session.inspect(job, project.seed)
             job.start_preparing(session.trial)
             datasets = project.encoded.datasets(session.labelling)
             project.progress.update(phase="training", epoch=0, epochs=session.stopping.epochs)
             job.start_training(None, datasets, hear)
-            result = project.measure(job, session, job.trained().weights)
-        return project.publish(*result)
+            weights = job.trained().weights
+            result = project.measure(job, session, weights) if job.converts_to_onnx else None
+        return project.publish(*result or project.measure_anew(session, weights))

@@ -12,13 +12,14 @@ from pgkeras.api.training.session import Session
 from pgkeras.api.training.tuning_space import Point, TuningSpace
 from pgkeras.db import engine, spi
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.engine import Needs
 from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.engine.threads import MAX_WORKERS
 from pgkeras.errors import PgKerasError
 from pgkeras.model.specs import Architecture, Signature
 from pgkeras.model.trials import Epoch, News, Trained, Trial
 from pgkeras.search import strategies
-from pgkeras.search.runner import Needs, Search
+from pgkeras.search.runner import Search
 from pgkeras.search.shelf import Shelf
 from pgkeras.search.space import MAX_CONFIGURATIONS, Sampler, grid
 from pgkeras.search.strategies import Rounds, Run
@@ -67,10 +68,7 @@ def tune(
         search.run(tuner.rounds(points, trials, has_deadline=bool(seconds)))
         session, trained = tuner.entries[search.best].session, shelf.get(search.best)
         assert session and trained
-        with engine.start_job(session.architecture, is_one_of_many=True) as job:
-            job.build(session.architecture, project.seed, options.use_gpu)
-            job.set_weights(trained.weights)
-            result = project.measure(job, session, trained.weights)
+        result = project.measure_anew(session, trained.weights, is_one_of_many=True)
         return project.publish(*result, tuner.rows(search))
 
 
@@ -104,9 +102,9 @@ class _Tuner:
             if signature := self._signatures.get(architecture := entry.session.architecture):
                 entry.session.plan(signature, seed)
             else:
-                with engine.start_job(architecture, is_one_of_many=True) as job:
+                with engine.start_job(entry.session.needs, is_one_of_many=True) as job:
                     self._signatures[architecture] = entry.session.inspect(job, seed)
-        return Needs(entry.session.architecture, has_pickles=False)
+        return entry.session.needs
 
     def start(self, run: Run, seconds_left: float | None) -> tuple[Trial, Sequence[DatasetFiles]]:
         session, earlier = self._session(run.key), self._shelf.get(run.key)

@@ -1,4 +1,4 @@
-"""Sets a worker's process up, before TensorFlow reads its environment: `python -m ... FD`."""
+"""Sets a worker's process up, before Keras reads its environment: `python -m ... FD PLATFORM`."""
 
 import os
 import socket
@@ -7,13 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from pgkeras.engine import linux
+from pgkeras.engine.protocol import Platform
 
+platform = Platform(sys.argv[2].encode())
 linux.die_with_parent()
 os.nice(5)
 with suppress(OSError):
     Path("/proc/self/oom_score_adj").write_text("1000")
 os.environ.update(
-    KERAS_BACKEND="tensorflow",
+    KERAS_BACKEND=platform.backend,
     KERAS_HOME=str(Path.cwd()),
     NO_GCE_CHECK="true",  # no probe for cloud metadata
     OMP_NUM_THREADS="1",
@@ -21,9 +23,13 @@ os.environ.update(
     TF_CPP_MIN_LOG_LEVEL="2",
     TF_FORCE_GPU_ALLOW_GROWTH="true",
     XLA_FLAGS="--xla_cpu_prefer_vector_width=512",  # where the processor has such vectors
+    XLA_PYTHON_CLIENT_PREALLOCATE="false",
 )
-# TensorFlow and Keras import these if they can, which costs half a second.
-sys.modules.update(dict.fromkeys(["jax", "pandas", "sklearn"]))  # type: ignore[arg-type]
+if not platform.uses_gpu:
+    os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+# Keras and TensorFlow import these if they can, which costs half a second or more.
+unused = ["pandas", "sklearn", "tensorflow" if platform.backend == "jax" else "jax"]
+sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
 
 from pgkeras.engine.worker.serve import serve  # noqa: E402
 

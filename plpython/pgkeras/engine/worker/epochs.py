@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
-import tensorflow as tf
 
 from pgkeras.engine.worker.loop import TrainingLoop
 from pgkeras.engine.worker.rows import Rows
@@ -25,8 +25,7 @@ class Epochs:
     ) -> None:
         self._loop = loop
         self._batching = batching
-        self._xla = loop.suits_xla(total_steps)
-        loop.traced(batching.batch_size if self._xla else None)
+        loop.steps.prepare(batching.batch_size, total_steps)
         self._random = np.random.default_rng(seed)
         self._report = report
         self._steps_per_call = 16
@@ -63,7 +62,8 @@ class Epochs:
             order = np.resize(order, steps * size)
         whole = len(order) // size
         grid = order[: whole * size].reshape(whole, size)
-        batches = tf.constant(self._random.permutation(grid) if shuffle == "batch" else grid)
+        batches = self._random.permutation(grid) if shuffle == "batch" else grid
+        run = partial(self._loop.steps.run, rows.inputs, rows.targets)
 
         step = 0 if shuffle else self._next_step
         end = min(steps, step + self._batching.steps(rows.count))
@@ -71,11 +71,10 @@ class Epochs:
         while step < min(end, whole):
             stop = min(end, whole, step + self._steps_per_call)
             began = time.monotonic()
-            loss = self._loop.run(rows, batches, step, stop, self._xla)
+            loss = run(batches, step, stop)
             if stop - step == self._steps_per_call and time.monotonic() - began < _SECONDS_PER_CALL:
                 self._steps_per_call *= 4
             step = stop
             yield step, steps, loss
-        if end > whole:  # XLA would compile again for this one short batch
-            short = tf.constant(order[None, whole * size :])
-            yield steps, steps, self._loop.run(rows, short, 0, 1, xla=False)
+        if end > whole:
+            yield steps, steps, run(order[None, whole * size :], 0, 1)

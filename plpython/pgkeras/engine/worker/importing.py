@@ -99,7 +99,7 @@ def read_json_and_weights(architecture: str, data: bytes, custom: CustomCode) ->
 
 
 def _network(config: str, custom: CustomCode) -> Network:
-    return Network(parse_architecture(config, custom), 0, on_cpu=False)
+    return Network(parse_architecture(config, custom), 0, is_plain=True)
 
 
 def _imported(network: Network, weights: list[Any]) -> Imported:

@@ -5,10 +5,10 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
 import keras
-import tensorflow as tf
 
 from pgkeras.engine.protocol import Progress
-from pgkeras.engine.worker import custom_code, exporting, importing, served
+from pgkeras.engine.worker import custom_code, importing, served
+from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.programs import fresh_program
 from pgkeras.engine.worker.rows import Rows
 from pgkeras.engine.worker.trial import TrialRun
@@ -33,28 +33,21 @@ class Job:
         self._connection = connection
         self._datasets: list[Rows] = []
         self._built: tuple[Architecture, int, bool] | None = None
-        self.device = "/CPU:0"
 
     def versions(self) -> str:
-        return f"Keras {keras.__version__} on TensorFlow {tf.__version__}"
+        return f"Keras {keras.__version__} on {backend.NAME}"
 
     def gpus(self) -> list[str]:
-        return [
-            f"{gpu.name}: {tf.config.experimental.get_device_details(gpu).get('device_name')}"
-            for gpu in tf.config.list_physical_devices("GPU")
-        ]
+        return backend.gpus()
 
     def build(self, architecture: Architecture, seed: int, use_gpu: bool) -> Signature:
-        if use_gpu:
-            if not self.gpus():
-                raise PgKerasError(
-                    "a GPU was asked for, but this host has none that TensorFlow can use",
-                    "Leave use_gpus off, or device at 'cpu', to compute on the CPU.",
-                    SqlState.NOT_READY,
-                )
-            self.device = "/GPU:0"
-        with tf.device(self.device):
-            self._program = fresh_program(architecture, seed, self.device)
+        if use_gpu and not backend.gpus():
+            raise PgKerasError(
+                f"a GPU was asked for, but this host has none that {backend.NAME} can use",
+                "Leave use_gpus off, or device at 'cpu', to compute on the CPU.",
+                SqlState.NOT_READY,
+            )
+        self._program = fresh_program(architecture, seed)
         self._built = architecture, seed, use_gpu
         return self._program.network.signature
 
@@ -65,15 +58,13 @@ class Job:
         if self._built != (trial.architecture, trial.seed, trial.use_gpu):
             self.build(trial.architecture, trial.seed, trial.use_gpu)
         connection = self._connection  # a cycle through `self` would keep the rows mapped
-        with tf.device(self.device):
-            self._run = TrialRun(self._program, trial, lambda news: connection.send(Progress(news)))
+        self._run = TrialRun(self._program, trial, lambda news: connection.send(Progress(news)))
 
     def train(self, layouts: Sequence[Layout], trial: Trial | None) -> Trained:
         self.attach(layouts)
         if trial:
             self.prepare(trial)
-        with tf.device(self.device):
-            return self._run.train(self._datasets[-len(layouts) :])
+        return self._run.train(self._datasets[-len(layouts) :])
 
     def attach(self, layouts: Sequence[Layout]) -> int:
         handles = [
@@ -89,16 +80,18 @@ class Job:
         return custom_code.offered_names(source)
 
     def outputs(self, dataset: int, start: int, stop: int) -> list[Floats]:
-        return self.predict([x[start:stop].numpy() for x in self._datasets[dataset].inputs])
+        return self.predict([x[start:stop] for x in self._datasets[dataset].host_inputs])
 
     def onnx_graph(self, sample: Sequence[Floats]) -> bytes | None:
-        return exporting.checked_onnx_graph(self._program.network, sample)
+        from pgkeras.engine.worker.onnx_export import checked_onnx_graph  # which needs TensorFlow
+
+        return checked_onnx_graph(self._program.network, sample)
 
     def keras_file(self) -> bytes:
-        return exporting.keras_file(self._program.network)
+        return self._program.network.keras_file()
 
     def layers(self) -> list[tuple[str, str, str, int]]:
-        return exporting.layer_table(self._program.network)
+        return self._program.network.layer_table()
 
     def read_model_file(
         self, data: bytes, architecture: str | None, custom: CustomCode

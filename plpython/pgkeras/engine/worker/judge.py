@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from pgkeras.engine.worker import custom_code
+from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.network import Network
-from pgkeras.engine.worker.rows import Rows, tensor_specs
+from pgkeras.engine.worker.rows import Rows
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.objectives import BY_OUTPUT, CUSTOM, holds_class_numbers, is_sparse
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Layout, Objective, Scores
+
+_BUILT_BY_A_BATCH = ("R2Score",)  # makes most of its variables when it first sees one
 
 
 class Judge:
@@ -41,10 +44,24 @@ class Judge:
             for output, width in enumerate(self._widths)
             for name in objective.metrics
         ]
-        self._units = {at: tf.Variable(tf.ones((2, *outputs[at]))) for at in objective.standardised}
-        bound = tf.TensorSpec((), tf.int64)
-        signature = [tensor_specs(layout.inputs), tensor_specs(layout.answers), bound, bound]
-        self._score_range = tf.function(self._score, input_signature=signature, autograph=False)
+        self._units = {
+            at: keras.Variable("ones", (2, *outputs[at]), trainable=False)
+            for at in objective.standardised
+        }
+        shapes = layout.inputs, layout.answers
+        for at, name, metric in self._metrics:
+            if not metric.variables or name in _BUILT_BY_A_BATCH:
+                blank = ops.zeros((2, *layout.targets[at]))
+                metric.update_state(
+                    self._label(at, blank, name),
+                    ops.zeros((2, *(size or 1 for size in outputs[at]))),
+                )
+        self._compiled_score = backend.compiled(
+            self._score,
+            shapes,
+            reads=[*network.model.variables, *self._units.values()],
+            writes=[variable for *_, metric in self._metrics for variable in metric.variables],
+        )
 
     def set_units(self, units: Mapping[int, Floats]) -> None:
         """The centres and then the scales of each standardised output."""
@@ -54,8 +71,8 @@ class Judge:
     def require_known_classes(self, rows: Rows) -> None:
         """Compiled code would take a wrong class number in silence."""
         for at, (width, by_number) in enumerate(zip(self._widths, self._by_number, strict=True)):
-            target = rows.targets[at]
-            if by_number and tf.reduce_any((target < 0) | (target >= width) | (target % 1 != 0)):
+            target = rows.host_targets[at]
+            if by_number and ((target < 0) | (target >= width) | (target != target.round())).any():
                 raise PgKerasError(
                     f"a label is not a class number from 0 to {width - 1}",
                     "Give the output a unit for each class, or pack the label as a scalar.",
@@ -69,36 +86,38 @@ class Judge:
             weight * self._output_loss(at, targets[at], outputs[at], row_weights)
             for at, weight in enumerate(self._objective.loss_weights)
         ]
-        penalties = [
-            tf.reduce_sum(tf.cast(term, tf.float32)) for term in self._network.model.losses
-        ]
-        return tf.add_n(terms + penalties)
+        penalties = [ops.sum(ops.cast(term, "float32")) for term in self._network.model.losses]
+        return sum(terms[1:] + penalties, terms[0])
 
     def class_numbers(self, output: int, target: Any) -> Any:
-        if target.shape.rank > 1 and target.shape[-1] == 1:
-            return tf.cast(tf.round(target[..., 0]), tf.int32)
+        if len(target.shape) > 1 and target.shape[-1] == 1:
+            return ops.cast(ops.round(target[..., 0]), "int32")
         if self._by_number[output]:
-            return tf.cast(target, tf.int32)
-        return tf.argmax(target, axis=-1, output_type=tf.int32)
+            return ops.cast(target, "int32")
+        return ops.argmax(target, axis=-1)
 
     def evaluate(self, rows: Rows, at_most: int | None = None) -> Scores:
         """Over all rows, or over so many that are spread evenly among them."""
         inputs, targets = rows.inputs, rows.targets
         if at_most and rows.count > at_most:
-            spread = tf.range(0, rows.count, rows.count // at_most)
-            inputs, targets = ([tf.gather(x, spread) for x in side] for side in (inputs, targets))
+            spread = slice(None, None, rows.count // at_most)
+            inputs, targets = (
+                [x[spread] for x in side] for side in (rows.host_inputs, rows.host_targets)
+            )
         for *_, metric in self._metrics:
             metric.reset_state()
         total = sum(
-            float(self._score_range(inputs, targets, start, stop)) * (stop - start)
+            float(
+                self._compiled_score(*([x[start:stop] for x in side] for side in (inputs, targets)))
+            )
+            * (stop - start)
             for start, stop in self._network.passes(inputs)
         )
         metrics = tuple(float(metric.result()) for *_, metric in self._metrics)
         return Scores(total / inputs[0].shape[0], metrics)
 
-    def _score(self, inputs: list[Any], targets: list[Any], start: Any, stop: Any) -> Any:
-        targets = [target[start:stop] for target in targets]
-        outputs = self._network.forward([x[start:stop] for x in inputs])
+    def _score(self, inputs: list[Any], targets: list[Any]) -> Any:
+        outputs = self._network.forward(inputs)
         for at, name, metric in self._metrics:
             pair = [self._label(at, targets[at], name), outputs[at]]
             if at in self._units:
@@ -108,10 +127,10 @@ class Judge:
 
     def _output_loss(self, at: int, target: Any, output: Any, row_weights: Any) -> Any:
         label = self._label(at, target, self._objective.losses[at])
-        if output.shape.rank > self._ranks[at]:  # the members of an ensemble
-            label = tf.repeat(label[:, None], output.shape[1], axis=1)
+        if len(output.shape) > self._ranks[at]:  # the members of an ensemble
+            label = ops.repeat(label[:, None], output.shape[1], axis=1)
         if self._weighted:
-            row_weights = tf.reshape(row_weights, (-1, *[1] * (output.shape.rank - 2)))
+            row_weights = ops.reshape(row_weights, (-1, *[1] * (len(output.shape) - 2)))
         return self._losses[at](label, output, row_weights)
 
     def _label(self, output: int, target: Any, function: str) -> Any:
@@ -119,7 +138,7 @@ class Judge:
         if is_sparse(function):
             return self.class_numbers(output, target)
         if self._by_number[output]:
-            return tf.one_hot(self.class_numbers(output, target), self._widths[output])
+            return ops.one_hot(self.class_numbers(output, target), self._widths[output])
         return target
 
 

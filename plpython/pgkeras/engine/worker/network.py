@@ -1,22 +1,21 @@
 """A built Keras model, with its weights as one flat run of float32 values."""
 
+import io
 import json
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras.src.saving import saving_lib
 from keras.src.utils import naming
 
-from pgkeras.engine.threads import THREADS, Threading, threading_for
+from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.custom_code import custom_objects
-from pgkeras.engine.worker.rewrites import rewrite_for_speed
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model import keras2
-from pgkeras.model.shapes import Floats, rows_per_pass
+from pgkeras.model.shapes import Floats, rows_per_pass, show_shape
 from pgkeras.model.specs import Architecture, Signature
 
 MAX_WEIGHTS = 250_000_000  # one bytea value holds them
@@ -31,25 +30,26 @@ keras.saving.get_custom_objects()[keras2.HARD_SIGMOID] = _keras2_hard_sigmoid
 
 
 class Network:
-    def __init__(self, architecture: Architecture, seed: int, on_cpu: bool) -> None:
+    def __init__(self, architecture: Architecture, seed: int, is_plain: bool = False) -> None:
         self.architecture = architecture
-        in_lanes = on_cpu and threading_for(architecture.layer_kinds) is Threading.LANES
-        self._lanes = THREADS if in_lanes else 1
         try:
             with keras.StatelessScope(initialize_variables=False):  # allocates nothing
                 self._values_per_example = _measure(build(architecture, seed))
         finally:
             keras.backend.clear_session(free_memory=False)  # or a later build would allocate it
         self.model = build(architecture, seed)
-        if on_cpu:
-            rewrite_for_speed(self.model)
+        self._forward = (
+            self._call if is_plain else backend.quickened(self.model, architecture, self._call)
+        )
         self.weights = ordered_weights(self.model, json.loads(architecture.config))
         self._trained = self.model
         if architecture.members:
             members = [self.model.get_layer(name).output for name in architecture.members]
             self._trained = keras.Model(self.model.inputs, members)
         self.layers = list(self.model._flatten_layers())
-        self._predict = tf.function(self.forward, autograph=False, reduce_retracing=True)
+        self._predict = backend.compiled(
+            self.forward, [self.signature.inputs], self.model.variables
+        )
 
     @property
     def signature(self) -> Signature:
@@ -84,13 +84,25 @@ class Network:
         finalize_state(copy)
         return copy
 
+    def keras_file(self) -> bytes:
+        file = io.BytesIO()
+        saving_lib.save_model(self.plain_copy(), file)  # the public function takes only paths
+        return file.getvalue()
+
+    def layer_table(self) -> list[tuple[str, str, str, int]]:
+        return [
+            (
+                layer.name,
+                type(layer).__name__,
+                ", ".join(show_shape(y.shape[1:]) for y in layer._inbound_nodes[-1].output_tensors),
+                count_values(layer.weights),
+            )
+            for layer in self.model.layers
+        ]
+
     def forward(self, inputs: Sequence[Any], training: bool = False) -> list[Any]:
-        cast = [tf.cast(x, end.dtype) for x, end in zip(inputs, self.model.inputs, strict=True)]
-        if self._lanes == 1:
-            return self._call(cast, training)
-        bounds = [tf.shape(cast[0])[0] * lane // self._lanes for lane in range(self._lanes + 1)]
-        lanes = [self._call_on_rows(cast, *span, training) for span in pairwise(bounds)]
-        return [tf.concat(parts, axis=0) for parts in zip(*lanes, strict=True)]
+        ends = zip(inputs, self.model.inputs, strict=True)
+        return self._forward([keras.ops.cast(x, end.dtype) for x, end in ends], training)
 
     def passes(self, inputs: Sequence[Any]) -> Iterator[tuple[int, int]]:
         values = self._values_per_example + sum(math.prod(x.shape[1:]) for x in inputs)
@@ -99,15 +111,9 @@ class Network:
 
     def predict(self, inputs: Sequence[Floats]) -> list[Floats]:
         parts = [
-            self._predict([tf.constant(x[start:stop]) for x in inputs])
-            for start, stop in self.passes(inputs)
+            self._predict([x[start:stop] for x in inputs]) for start, stop in self.passes(inputs)
         ]
         return [np.concatenate(output).astype(np.float32) for output in zip(*parts, strict=True)]
-
-    def _call_on_rows(self, inputs: list[Any], start: Any, stop: Any, training: bool) -> list[Any]:
-        # Convolutions give wrong shapes for no rows, so an empty lane borrows one and drops it.
-        outputs = self._call([x[start : tf.maximum(stop, start + 1)] for x in inputs], training)
-        return [output[: stop - start] for output in outputs]
 
     def _call(self, inputs: list[Any], training: bool) -> list[Any]:
         return call(self._trained if training else self.model, inputs, training)
@@ -147,7 +153,7 @@ def assign_flat(variables: Sequence[Any], data: bytes | memoryview) -> None:
     values, start = np.frombuffer(data, "<f4"), 0
     for variable in variables:
         stop = start + math.prod(variable.shape)
-        variable.assign(tf.cast(values[start:stop].reshape(variable.shape), variable.dtype))
+        variable.assign(keras.ops.cast(values[start:stop].reshape(variable.shape), variable.dtype))
         start = stop
 
 

@@ -8,18 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 import keras
-import tensorflow as tf
 
+from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.network import Network, assign_flat, count_values, flatten
 from pgkeras.model.specs import Optimizer
 
 # Format tag, digest of what the state belongs to, step count. Float32 slots follow.
 _HEADER = struct.Struct("<4s32sq")
 _FORMAT = b"PKO1"
+_STEPS_PER_AVERAGED_STEP = 6
 
 
-# Keras only computes with these. Others, such as momentum and clipnorm, decide what code there is.
-_VARIABLE = ("weight_decay", "beta_1", "beta_2", "rho", "epsilon")
+# Keras only computes with these, once it knows that momentum is not 0.
+_VARIABLE = ("weight_decay", "beta_1", "beta_2", "rho", "epsilon", "momentum")
 
 
 def without_numbers(spec: Optimizer) -> Optimizer:
@@ -34,7 +35,17 @@ def without_numbers(spec: Optimizer) -> Optimizer:
 
 
 def _variable_arguments(spec: Optimizer) -> list[str]:
-    return [name for name, _ in spec.arguments if name in _VARIABLE]
+    return [name for name, value in spec.arguments if name in _VARIABLE and value]
+
+
+class _NotZero(keras.Variable):  # type: ignore[misc]
+    """Answers Keras's two tests of momentum while its value is not yet known."""
+
+    def __ne__(self, zero: object) -> bool:
+        return True
+
+    def __gt__(self, zero: object) -> bool:
+        return True
 
 
 class _Schedule(keras.optimizers.schedules.LearningRateSchedule):  # type: ignore[misc]
@@ -49,11 +60,13 @@ class ResumableOptimizer:
     def __init__(self, spec: Optimizer, network: Network) -> None:
         """`spec` is one that `without_numbers` gave, and `reset` gives the numbers."""
         kind, arguments = getattr(keras.optimizers, spec.name), dict(spec.arguments)
-        if spec.averaged_steps:
-            arguments |= {"use_ema": True, "ema_momentum": 1 - 1 / spec.averaged_steps}
+        arguments["use_ema"], self._averaged_steps = spec.averaged_steps > 0, spec.averaged_steps
         self._default_rate = float(kind().learning_rate)
         names = ("learning_rate", "decay", *_variable_arguments(spec))
-        self.numbers = {name: keras.Variable(0.0, trainable=False) for name in names}
+        self.numbers = {
+            name: (_NotZero if name == "momentum" else keras.Variable)(0.0, trainable=False)
+            for name in names
+        }
         rate = self.numbers["learning_rate"]
         self.keras = kind(**arguments | {"learning_rate": _Schedule(rate, self.numbers["decay"])})
         for name in names[2:]:
@@ -67,7 +80,15 @@ class ResumableOptimizer:
             if variable.name not in ("iteration", "learning_rate")
         ]
         self._fresh = flatten(self._slots)
-        self._swap = tf.function(self._swap_averages, autograph=False)
+        self._swap = backend.compiled(
+            self._swap_averages, [], writes=network.model.trainable_variables + self._slots
+        )
+
+    def apply(self, gradients: list[Any]) -> None:
+        if self._averaged_steps:  # a short span at first, or the untrained weights would linger
+            span = keras.ops.cast(self.keras.iterations, "float32") / _STEPS_PER_AVERAGED_STEP + 1
+            vars(self.keras)["ema_momentum"] = 1 - 1 / keras.ops.minimum(span, self._averaged_steps)
+        self.keras.apply(gradients, self._network.model.trainable_variables)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -102,7 +123,7 @@ class ResumableOptimizer:
     def _swap_averages(self) -> None:
         averages = self.keras._model_variables_moving_average
         for weight, average in zip(self._network.model.trainable_variables, averages, strict=True):
-            held = tf.convert_to_tensor(weight)
+            held = keras.ops.copy(weight)
             weight.assign(average)
             average.assign(held)
 

@@ -33,17 +33,16 @@ class Program:
         return TrainingLoop(self.network, self.judge(training.objective, training.layout), training)
 
 
-_recent: OrderedDict[tuple[Architecture, str], Program] = OrderedDict()
+_recent: OrderedDict[Architecture, Program] = OrderedDict()
 
 
-def fresh_program(architecture: Architecture, seed: int, device: str) -> Program:
-    key = (architecture, device)
-    if program := _recent.pop(key, None):
+def fresh_program(architecture: Architecture, seed: int) -> Program:
+    if program := _recent.pop(architecture, None):
         program.network.reset(seed)
     else:
-        program = Program(Network(architecture, seed, on_cpu="CPU" in device))
+        program = Program(Network(architecture, seed))
     if program.network.is_reusable:
-        _recent[key] = program
+        _recent[architecture] = program
     if len(_recent) > _KEPT:
         _recent.popitem(last=False)
     return program

@@ -1,36 +1,40 @@
-"""A dataset in a worker: the backend's files, mapped as tensors without a copy."""
+"""A dataset in a worker: the backend's files, mapped without a copy."""
 
+import gc
 import mmap
 import os
 from collections.abc import Sequence
-from typing import Any
+from weakref import WeakSet
 
 import numpy as np
-import tensorflow as tf
 
-from pgkeras.model.shapes import Shape
+from pgkeras.engine.worker.backend import backend
+from pgkeras.model.shapes import Floats, Shape
 from pgkeras.model.specs import Layout
+
+_mapped: WeakSet[mmap.mmap] = WeakSet()
 
 
 class Rows:
     def __init__(self, layout: Layout, descriptors: Sequence[int]) -> None:
         try:
             shapes = (*layout.inputs, *layout.answers)
-            columns = [_map(*column) for column in zip(descriptors, shapes, strict=True)]
+            mapped = [_map(*column) for column in zip(descriptors, shapes, strict=True)]
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
-        self.layout = layout
-        self.inputs = columns[: len(layout.inputs)]
-        self.targets = columns[len(layout.inputs) :]
-        self.count = int(columns[0].shape[0])
+        self.layout, self.count, split = layout, len(mapped[0]), len(layout.inputs)
+        self.host_inputs, self.host_targets = mapped[:split], mapped[split:]
+        placed = backend.place(mapped)
+        self.inputs, self.targets = placed[:split], placed[split:]
 
 
-def tensor_specs(shapes: Sequence[Shape]) -> list[Any]:
-    return [tf.TensorSpec((None, *shape), tf.float32) for shape in shapes]
+def release_all() -> None:
+    """Tracing leaves cycles that can refer to rows, and so keep a finished job's files."""
+    if _mapped:
+        gc.collect()
 
 
-def _map(descriptor: int, shape: Shape) -> Any:
-    memory = mmap.mmap(descriptor, 0)
-    values = np.frombuffer(memory, np.float32).reshape(-1, *shape)
-    return tf.experimental.dlpack.from_dlpack(values.__dlpack__())
+def _map(descriptor: int, shape: Shape) -> Floats:
+    _mapped.add(memory := mmap.mmap(descriptor, 0))
+    return np.frombuffer(memory, np.float32).reshape(-1, *shape)

@@ -1,5 +1,6 @@
 """A worker's life: one job after another, until it has grown too large."""
 
+import gc
 import os
 import re
 import socket
@@ -8,16 +9,15 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-import tensorflow as tf
-
-from pgkeras.engine.protocol import FINISH, GREETING, KIND_BYTES, NO_OWNER
+from pgkeras.engine.protocol import FINISH, GREETING, KIND_BYTES, Kind
 from pgkeras.engine.threads import THREADS, Threading
-from pgkeras.engine.worker import custom_code
+from pgkeras.engine.worker import custom_code, rows
+from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.job import Job
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 
 # TensorFlow never frees compiled code, so a worker that has seen many models is replaced.
-_MAX_IDLE_BYTES = 2 << 30
+_MAX_GROWTH_BYTES = 3 << 29
 # Within one operation, and between operations.
 _THREAD_COUNTS = {
     Threading.SHARED: (THREADS, 2),
@@ -27,23 +27,26 @@ _THREAD_COUNTS = {
 
 
 def serve(control: socket.socket) -> None:
+    backend.gpus()  # whose libraries are large
+    gc.freeze()  # so that a collection passes over the libraries
+    loaded_bytes = _resident_bytes()
     control.send(b"r")
     while (order := socket.recv_fds(control, KIND_BYTES, 1))[1]:
         # These take effect at the first job; the supervisor sends no job that wants others.
-        within, between = _THREAD_COUNTS[Threading(order[0][:1])]
-        tf.config.threading.set_intra_op_parallelism_threads(within)
-        tf.config.threading.set_inter_op_parallelism_threads(between)
-        custom_code.may_unpickle = order[0][1:] != NO_OWNER
+        kind = Kind.from_bytes(order[0])
+        backend.set_threads(*_THREAD_COUNTS[kind.threading])
+        custom_code.may_unpickle = kind.owner != 0
         with Connection(order[1][0]) as connection:
             try:
                 _run_job(connection)
             except (EOFError, OSError):
                 break  # the backend is gone, and the supervisor is about to kill us
-            if _resident_bytes() > _MAX_IDLE_BYTES:
+            if _resident_bytes() > loaded_bytes + _MAX_GROWTH_BYTES:
                 break
             control.send(b"r")
             with suppress(OSError):
                 connection.send(None)
+        rows.release_all()
     os._exit(0)
 
 
@@ -55,8 +58,7 @@ def _run_job(connection: Connection) -> None:
         if method == FINISH:
             return
         try:
-            with tf.device(job.device):
-                answer = getattr(job, method)(*arguments)
+            answer = getattr(job, method)(*arguments)
         except PgKerasError as error:
             answer = error
         except Exception as error:
@@ -66,13 +68,11 @@ def _run_job(connection: Connection) -> None:
 
 
 def _explain(error: Exception, method: str) -> PgKerasError:
-    if isinstance(error, MemoryError | tf.errors.ResourceExhaustedError):
+    if isinstance(error, MemoryError) or backend.is_out_of_memory(error):
         return PgKerasError(
             "the engine ran out of memory", "Use a smaller model or batch.", SqlState.OUT_OF_MEMORY
         )
-    text = re.sub(r"\x1b\[\d+m", "", str(error))
-    if isinstance(error, tf.errors.OpError):  # leave out the Python frames that made the node
-        text = " ".join(re.findall(r"(?m)^(?!Detected at|Graph exec|Stack trace)\S.*", text))
+    text = re.sub(r"\x1b\[\d+m", "", backend.error_text(error))
     return PgKerasError(
         f"Keras could not {method.replace('_', ' ')}: the model or its data is invalid",
         "Check the architecture, the parameters and the range of the values.",

@@ -2,14 +2,14 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from pgkeras.engine.threads import THREADS
+from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.network import Network, call
 from pgkeras.engine.worker.onnx_files import answer_names, fixed_batch_size
 from pgkeras.errors import PgKerasError, SqlState, excerpt
@@ -58,7 +58,7 @@ def _onnx_scorer(graph: bytes) -> Scorer:
 
 def _keras_scorer(model: Servable) -> Scorer:
     assert model.architecture
-    network = Network(model.architecture, 0, on_cpu=True)
+    network = Network(model.architecture, 0)
     network.set_weights(model.weights)
 
     @cache
@@ -72,11 +72,11 @@ def _keras_scorer(model: Servable) -> Scorer:
                 SqlState.NO_OBJECT,
             )
         part = keras.Model(plain.inputs, layers[name]._inbound_nodes[-1].output_tensors)
-        return tf.function(lambda x: call(part, x), autograph=False, reduce_retracing=True)
+        return backend.compiled(partial(call, part), [network.signature.inputs], part.variables)
 
     def run(inputs: Sequence[Floats], layer: str | None) -> list[Floats]:
         if layer is None:
             return network.predict(inputs)
-        return [np.asarray(y, np.float32) for y in up_to(layer)(list(map(tf.constant, inputs)))]
+        return [np.asarray(y, np.float32) for y in up_to(layer)(list(inputs))]
 
     return run

@@ -4,7 +4,7 @@ import math
 import pickle
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,9 +15,8 @@ from pgkeras.engine.worker.judge import Judge
 from pgkeras.engine.worker.network import flatten
 from pgkeras.engine.worker.programs import Program
 from pgkeras.engine.worker.rows import Rows
-from pgkeras.engine.worker.tensorboard import TensorBoard
 from pgkeras.errors import PgKerasError, SqlState
-from pgkeras.model.trials import Epoch, Iteration, Iterations, News, Stopping, Trained, Trial
+from pgkeras.model.trials import Epoch, Iteration, Iterations, Logs, News, Stopping, Trained, Trial
 
 Judged = Sequence[tuple[Judge, Rows]]  # the training rows, and perhaps those for validation
 
@@ -51,7 +50,7 @@ class TrialRun:
         loop = program.fresh_loop(trial.training)
         self._optimizer = loop.optimizer
         self._epochs = Epochs(loop, trial.batching, trial.total_steps, trial.seed, report)
-        self._variables = network.model.variables + loop.optimizer.keras.variables
+        self._variables = loop.variables
         self._course = _Course()
         if trial.checkpoint:
             values, self._epochs.position, self._course = pickle.loads(trial.checkpoint)
@@ -66,7 +65,7 @@ class TrialRun:
             judge.set_units(trial.units)
             judge.require_known_classes(rows)
         if isinstance(schedule, Iterations):
-            with TensorBoard(trial.logs) if trial.logs else nullcontext() as board:
+            with _board(trial.logs) as board:
                 self._iterate(schedule, judged, board)
             return Trained(
                 flatten(self._network.weights), self._optimizer.state(), self._checkpoint()
@@ -76,7 +75,7 @@ class TrialRun:
         self._keep_best(*judged[0])
         return Trained(flatten(self._network.weights), None, checkpoint)
 
-    def _iterate(self, schedule: Iterations, judged: Judged, board: TensorBoard | None) -> None:
+    def _iterate(self, schedule: Iterations, judged: Judged, board: Any) -> None:
         course = self._course
         for number in range(1, schedule.count + 1):
             began = time.monotonic()
@@ -127,6 +126,14 @@ class TrialRun:
         if not self._trial.will_resume:
             return None
         return pickle.dumps((_values(self._variables), self._epochs.position, self._course))
+
+
+def _board(logs: Logs | None) -> AbstractContextManager[Any]:
+    if logs is None:
+        return nullcontext()
+    from pgkeras.engine.worker.tensorboard import TensorBoard  # which needs TensorFlow
+
+    return TensorBoard(logs)
 
 
 def _values(variables: Sequence[Any]) -> list[Any]:

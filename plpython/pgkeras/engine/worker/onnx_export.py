@@ -1,6 +1,5 @@
-"""A network in the forms that others read: ONNX, a .keras file, and a table of its layers."""
+"""Converts a network to ONNX, by way of TensorFlow."""
 
-import io
 import traceback
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +8,11 @@ import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
-from keras.src.saving import saving_lib
 
 from pgkeras.engine.worker.network import Network, call, count_values
 from pgkeras.engine.worker.rewrites import lower_einsums
 from pgkeras.model.onnx_session import OnnxSession
-from pgkeras.model.shapes import Floats, show_shape
+from pgkeras.model.shapes import Floats
 
 _OPSET = 17
 _MAX_WEIGHTS = 100_000_000  # conversion holds several copies
@@ -39,24 +37,6 @@ def checked_onnx_graph(network: Network, sample: Sequence[Floats]) -> bytes | No
         for ours, keras in zip(found, expected + [y[:1] for y in expected], strict=True)
     )
     return graph if agree else None
-
-
-def keras_file(network: Network) -> bytes:
-    file = io.BytesIO()
-    saving_lib.save_model(network.plain_copy(), file)  # the public function takes only paths
-    return file.getvalue()
-
-
-def layer_table(network: Network) -> list[tuple[str, str, str, int]]:
-    return [
-        (
-            layer.name,
-            type(layer).__name__,
-            ", ".join(show_shape(y.shape[1:]) for y in layer._inbound_nodes[-1].output_tensors),
-            count_values(layer.weights),
-        )
-        for layer in network.model.layers
-    ]
 
 
 def _convert(model: Any) -> bytes:
