@@ -2,7 +2,8 @@ CREATE TYPE keras.explanation AS (feature text, value text, contribution double 
     baseline double precision, prediction double precision, class text);
 
 -- Each scalar form is one Python function behind three overloads, for a row or jsonb, for an array,
--- and for JSON as text. With fewer float digits, to_json would round its input.
+-- and for JSON as text. With fewer float digits, to_json would round its input, and with a low
+-- jit_above_cost the check of rights would be compiled for every row.
 -- They are not parallel safe: PL/Python's queries fail in a parallel plan that writes a table.
 DO $do$
 DECLARE
@@ -22,14 +23,14 @@ BEGIN
          'How much each column moves the prediction from that for a typical row.')
     LOOP
         EXECUTE format($f$
-            CREATE FUNCTION keras._%1$s(model text, document text, numbers bytea, %3$s)
+            CREATE FUNCTION keras._%1$s(text, text, bytea, %3$s)  -- names would cost a global each
             RETURNS %2$s LANGUAGE plpython3u STABLE AS $$
 if not SD:
     import pgkeras_shim
     from pgkeras.api.scalar import %1$s
     SD["call"] = %1$s
 return SD["call"](*args)
-            $$ $f$, form.column1, form.column2, regexp_replace(form.column3, '\w+', '\& text', 'g'));
+            $$ $f$, form.column1, form.column2, regexp_replace(form.column3, '\w+', 'text', 'g'));
 
         FOR input IN VALUES
             ('anynonarray', 'pg_catalog.to_json(input)::pg_catalog.text, NULL'),
@@ -38,7 +39,7 @@ return SD["call"](*args)
         LOOP
             EXECUTE format($f$
                 CREATE FUNCTION keras.%1$s(model text, input %5$s, %3$s) RETURNS %2$s
-                LANGUAGE plpgsql STABLE COST 2000 SET extra_float_digits = 1 AS $$
+                LANGUAGE plpgsql STABLE COST 2000 SET extra_float_digits = 1 SET jit = off AS $$
                 BEGIN
                     %7$s;
                 END $$;

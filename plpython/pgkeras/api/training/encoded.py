@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -28,10 +27,15 @@ class EncodedRows(ExitStack):
     def __init__(self, examples: Examples) -> None:
         super().__init__()
         self._examples = examples
-        self.datasets = cache(self._write)
+        self._written: dict[Labelling, Sequence[DatasetFiles]] = {}
+
+    def datasets(self, labelling: Labelling) -> Sequence[DatasetFiles]:
+        """The training rows, and the held-out ones if there are any."""
+        if labelling not in self._written:
+            self._written[labelling] = self._write(labelling)
+        return self._written[labelling]
 
     def _write(self, labelling: Labelling) -> Sequence[DatasetFiles]:
-        """The training rows, and the held-out ones if there are any."""
         examples, layout = self._examples, labelling.layout
         masks = [mask for mask in (examples.trained, examples.held) if mask.any()]
         datasets = [self.enter_context(DatasetFiles(FOLDER, layout)) for _ in masks]

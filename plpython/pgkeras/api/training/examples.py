@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -68,10 +67,8 @@ class Examples(ExitStack):
             streams.append(validation.blocks([keyless, *self._readings[1:]]))
         for stream in streams:
             for block in stream:
-                padding = self._reading.width - block.raws[0].shape[1]
-                block.raws[0] = (
-                    np.pad(block.raws[0], ((0, 0), (0, padding))) if padding else block.raws[0]
-                )
+                if padding := self._reading.width - block.raws[0].shape[1]:
+                    block.raws[0] = np.pad(block.raws[0], ((0, 0), (0, padding)))
                 for file, raw in zip(self._files, block.raws, strict=True):
                     file.append(raw)
                 progress.update(rows_read=self._files[0].rows)
@@ -92,7 +89,7 @@ class Examples(ExitStack):
         self.weights = self._weights()
         self._learn_features()
         self.encoder = Encoder(self.features)
-        self.bin_weights = cache(self._bin_weights)
+        self._bin_weights: dict[int, dict[str, list[Floats]]] = {}
 
     def blocks(self) -> Iterator[tuple[slice, Raw]]:
         """Raw rows as the learned features read them."""
@@ -120,9 +117,12 @@ class Examples(ExitStack):
                     )
                 slot += column.width
 
-    def _bin_weights(self, bins: int) -> dict[str, list[Floats]]:
-        numbers = self.encoder(self.sample)[:, : self.encoder.smooth_count]
-        return fixed_weights(bins, numbers, self.targets, [t[self.sampled] for t in self.truths])
+    def bin_weights(self, bins: int) -> dict[str, list[Floats]]:
+        if bins not in self._bin_weights:
+            numbers = self.encoder(self.sample)[:, : self.encoder.smooth_count]
+            truths = [truth[self.sampled] for truth in self.truths]
+            self._bin_weights[bins] = fixed_weights(bins, numbers, self.targets, truths)
+        return self._bin_weights[bins]
 
     def _without_keys(self) -> Reading:
         count = len(self._reading.columns) - len(self._selection.keys)

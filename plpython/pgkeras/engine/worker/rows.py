@@ -29,10 +29,14 @@ class Rows:
         self.inputs, self.targets = placed[:split], placed[split:]
 
 
-def release_all() -> None:
-    """Tracing leaves cycles that can refer to rows, and so keep a finished job's files."""
+def release_all() -> bool:
+    """Whether a finished job's files are let go.
+
+    Tracing leaves cycles that can refer to rows, and a failed XLA compilation keeps them for good.
+    """
     if _mapped:
         gc.collect()
+    return not _mapped
 
 
 def _map(descriptor: int, shape: Shape) -> Floats:

@@ -18,6 +18,7 @@ from pgkeras.errors import PgKerasError, SqlState, excerpt
 
 # TensorFlow never frees compiled code, so a worker that has seen many models is replaced.
 _MAX_GROWTH_BYTES = 3 << 29
+_GPU_ALLOWANCE = 5  # times that, since CUDA loads its libraries as they are used
 # Within one operation, and between operations.
 _THREAD_COUNTS = {
     Threading.SHARED: (THREADS, 2),
@@ -41,12 +42,14 @@ def serve(control: socket.socket) -> None:
                 _run_job(connection)
             except (EOFError, OSError):
                 break  # the backend is gone, and the supervisor is about to kill us
-            if _resident_bytes() > loaded_bytes + _MAX_GROWTH_BYTES:
+            allowed = _MAX_GROWTH_BYTES * (_GPU_ALLOWANCE if kind.platform.uses_gpu else 1)
+            if _resident_bytes() > loaded_bytes + allowed:
                 break
             control.send(b"r")
             with suppress(OSError):
                 connection.send(None)
-        rows.release_all()
+        if not rows.release_all():
+            break
     os._exit(0)
 
 
