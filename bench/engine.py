@@ -98,14 +98,16 @@ def check(engine, report):
     if ON_GPU:
         networks["resnet"] = resnet(), (32, 32, 3)
     for name, (text, shape) in networks.items():
-        x, y, files = engine.rows(shape, 100)
+        # The ResNet gets one step: after eight, even model.fit moves 5% with the inputs' last bit.
+        rows, passes = (32, 1) if name == "resnet" else (100, 2)
+        x, y, files = engine.rows(shape, rows)
         model = keras.models.model_from_json(text)
         before, optimizer = flat(model), Optimizer("SGD", (("momentum", 0.5),))
         weights, news = engine.train(
-            text, files, Batching(32, False), 2, optimizer, before.tobytes()
+            text, files, Batching(32, False), passes, optimizer, before.tobytes()
         )
         model.compile(keras.optimizers.SGD(momentum=0.5), keras.losses.get(LOSS))
-        model.fit(x, y, batch_size=32, epochs=2, shuffle=False, verbose=0)
+        model.fit(x, y, batch_size=32, epochs=passes, shuffle=False, verbose=0)
         error = np.linalg.norm(np.frombuffer(weights, "<f4") - flat(model))
         share = 100 * error / np.linalg.norm(flat(model) - before)
         report.target(
