@@ -61,6 +61,11 @@ class Design:
 DEFAULT_DESIGN = Design((64, 64, 64), members=8, bins=64)
 
 
+def is_short_form(architecture: object) -> bool:
+    """As against a Keras model's JSON."""
+    return isinstance(architecture, dict) and "class_name" not in architecture
+
+
 def parse_design(given: Mapping[str, Any]) -> Design:
     """With `hidden` it is a plain MLP. Without, the keys change the default network."""
     keys = [field.name for field in fields(Design)]

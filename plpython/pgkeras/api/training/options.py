@@ -12,7 +12,7 @@ from pgkeras.model.architecture import parse_architecture
 from pgkeras.model.objectives import LOSSES, METRICS, find_function
 from pgkeras.model.optimizers import is_number, make_optimizer
 from pgkeras.model.specs import CustomCode, Optimizer
-from pgkeras.tabular.networks import Design, parse_design
+from pgkeras.tabular.networks import Design, is_short_form, parse_design
 
 MAX_EPOCHS = 100_000
 
@@ -95,7 +95,7 @@ def _refuse_rivals(given: Arguments, *arguments: str) -> None:
 
 def _design(text: str | None, custom: CustomCode) -> Design | None:
     given = json_object(text, "architecture", '{"hidden": [256, 128], "dropout": 0.1}')
-    if text is None or "class_name" not in given:
+    if text is None or is_short_form(given):
         return parse_design(given)
     parse_architecture(text, custom, default_shape=(1,))
     return None

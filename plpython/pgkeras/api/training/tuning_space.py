@@ -11,7 +11,7 @@ from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.model.optimizers import ARGUMENTS, COMMON_ARGUMENTS
 from pgkeras.search.space import Dimension, Draw, each_value, parse_dimension
 from pgkeras.tabular.defaults import ENSEMBLE_OPTIMIZER
-from pgkeras.tabular.networks import Design
+from pgkeras.tabular.networks import Design, is_short_form, parse_design
 
 _DESIGN_KEYS = tuple(field.name for field in fields(Design))
 _OPTIMIZER_KEYS = {*COMMON_ARGUMENTS, *(key for keys in ARGUMENTS.values() for key in keys)}
@@ -67,7 +67,7 @@ class TuningSpace:
         }
         name = str(drawn.get("optimizer", base.optimizer.name if base.optimizer else "")).lower()
         architecture = drawn.get("architecture", json.loads(base.given.architecture or "{}"))
-        is_short = isinstance(architecture, dict) and "class_name" not in architecture
+        is_short = is_short_form(architecture)
         for key, dimension in self._dimensions.items():
             suits_design = key in _DESIGN_KEYS and (is_short or "architecture" not in drawn)
             # In a search over optimizers, each takes only its own arguments.
@@ -106,10 +106,7 @@ class TuningSpace:
         """Before the drawn arguments: the one that keras.train would take."""
         if "optimizer" in drawn:
             return {"name": drawn["optimizer"]}
-        is_short = isinstance(architecture, dict) and "class_name" not in architecture
-        is_ensemble = (
-            is_short and architecture.get("members", 1 if "hidden" in architecture else 8) != 1
-        )
+        is_ensemble = is_short_form(architecture) and parse_design(architecture).members > 1
         optimizer = self._base.optimizer or (ENSEMBLE_OPTIMIZER if is_ensemble else None)
         if optimizer is None:
             return {"name": "Adam"}
