@@ -24,12 +24,13 @@ from bench.models import MODELS
 from bench.report import Report
 from bench.scripts.search_space import BATCH_SIZES, OPTIMIZERS, RATES
 from pgkeras.engine.client import Job
-from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.engine.launch import Site
-from pgkeras.engine.protocol import Kind, Platform
+from pgkeras.engine.lease import Lease
+from pgkeras.engine.protocol import Kind, Platform, Request
 from pgkeras.engine.threads import Threading
 from pgkeras.model.architecture import parse_architecture
 from pgkeras.model.specs import Batching, Layout, Objective, Optimizer, Training
+from pgkeras.model.store import Dataset
 from pgkeras.model.trials import Iteration, Iterations, Trial
 
 LOSS = "SparseCategoricalCrossentropy"
@@ -43,18 +44,20 @@ class Engine(ExitStack):
     def __init__(self):
         super().__init__()
         folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.site = Site(folder, sys.executable, tuple(map(os.path.abspath, sys.path)), os.getpid())
+        paths = tuple(map(os.path.abspath, sys.path))
+        self.site = Site(folder, sys.executable, paths, os.getpid, folder / "limits.json")
+        self._lease = self.enter_context(Lease(self.site, lambda: None))
 
     def rows(self, shape, count):
         random = np.random.default_rng(0)
         x, y = random.random((count, *shape), np.float32), random.integers(10, size=count)
-        files = self.enter_context(DatasetFiles(self.site.folder, Layout((shape,), ((),))))
-        for file, column in zip(files.files, (x, y.astype(np.float32)), strict=True):
-            file.write(column.data)
-        return x, y, files
+        store = self._lease.new_store([x[0].nbytes, 4])
+        store.append(x, y.astype(np.float32))
+        return x, y, Dataset(Layout((shape,), ((),)), store.parts)
 
     def job(self, on_gpu=ON_GPU):
-        return Job(self.site, Kind(Platform.of("jax", on_gpu), Threading.SHARED), lambda: None)
+        kind = Kind(Platform.of("jax", on_gpu), Threading.SHARED)
+        return Job(self.site, Request(kind, trains=True), lambda: None)
 
     def train(self, model, files, batching, epochs, optimizer=None, weights=None):
         """Returns the weights, and each epoch's news."""

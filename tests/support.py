@@ -203,4 +203,8 @@ def holds_rows(server, pid):
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(OSError):
                 links.append(str(descriptor.readlink()))
-    return bool(re.search(f"{server.data}/pgsql_tmp_pgkeras/.*deleted", "\n".join([maps, *links])))
+    return bool(
+        re.search(
+            f"{server.data}/pgsql_tmp_pgkeras/.*deleted|memfd:pgkeras", "\n".join([maps, *links])
+        )
+    )

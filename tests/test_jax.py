@@ -68,7 +68,7 @@ def test_only_a_superuser_chooses_a_known_back_end(db, admin):
     db.refuses("SELECT keras.configure('backend', 'jax')", "42501", "superuser")
     admin.refuses("SELECT keras.configure('backend', 'torch')", "22023", "tensorflow, jax")
     admin.refuses("SELECT keras.configure('speed', 'high')", "22023", "backend")
-    assert db.rows("SELECT name, value FROM keras.settings") == [("backend", "tensorflow")]
+    assert dict(db.rows("SELECT name, value FROM keras.settings"))["backend"] == "tensorflow"
 
 
 def test_the_engine_checks_itself_without_postgresql():

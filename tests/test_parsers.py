@@ -1,17 +1,12 @@
 """Seeded property tests of our own parsers and of the shuffle."""
 
 import random
-import tempfile
-from collections import Counter
 from contextlib import suppress
 
-import numpy as np
 import pytest
-from scipy.stats import chisquare
 
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib.params import parse_compile_params, parse_fit_params
-from pgkeras.model import shuffle
 from pgkeras.model.specs import Batching, Optimizer
 from pgkeras.model.sql_list import split_list
 
@@ -123,16 +118,3 @@ def test_lists_split_where_they_were_joined():
 def test_broken_lists_are_refused(text):
     with pytest.raises(PgKerasError):
         split_list(text, "x")
-
-
-def test_every_order_of_a_shuffle_is_equally_likely(monkeypatch):
-    monkeypatch.setattr(shuffle, "BLOCK_BYTES", 8)
-    generator, orders = np.random.default_rng(0), Counter()
-    for _ in range(2400):
-        with tempfile.TemporaryFile() as file:
-            spool = shuffle.RowSpool(file, generator)
-            for value in range(4):
-                spool.append([np.float32([[value]])])
-            orders[np.concatenate(list(spool.windows(1))).tobytes()] += 1
-    assert len(orders) == 24
-    assert chisquare(list(orders.values())).pvalue > 0.01

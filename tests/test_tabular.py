@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from pgkeras.model.pg_array import array_text
 from pgkeras.tabular import splitting
@@ -9,13 +10,20 @@ from pgkeras.tabular.bins import bin_weights
 from pgkeras.tabular.columns import Column, Form
 from pgkeras.tabular.features import LIMIT, Encoder
 from pgkeras.tabular.learning import learn_numbers
+from pgkeras.tabular.metrics import Tally
+from pgkeras.tabular.moments import Moments
 from pgkeras.tabular.recipe import Recipe
 from pgkeras.tabular.targets import Target, Task
 
 
-def hashes(values):
-    return splitting.tell_apart(
-        splitting.hash_rows(np.asarray(values, float).reshape(len(values), -1))
+def split(values, classes, fraction, salt, block=700):
+    hashes = splitting.hash_rows(np.asarray(values, float).reshape(len(values), -1))
+    starts = range(0, len(hashes), block)
+    traits = splitting.Traits(
+        len(hashes), lambda: ((hashes[at : at + block], classes[at : at + block]) for at in starts)
+    )
+    return np.concatenate(
+        list(splitting.stratified(splitting.told_apart(traits), False, fraction, salt))
     )
 
 
@@ -24,9 +32,7 @@ def test_each_class_gives_its_share_and_keeps_a_row(seed):
     random = np.random.default_rng(seed)
     classes = np.sort(random.zipf(1.7, random.integers(5, 3000)) % 50)
     fraction = random.uniform(0.05, 0.5)
-    held = splitting.stratified(
-        hashes(random.integers(3, size=len(classes))), classes, fraction, seed
-    )
+    held = split(random.integers(3, size=len(classes)), classes, fraction, seed)
     counts, taken = np.bincount(classes), np.bincount(classes, held)
     assert (abs(taken - counts * fraction) <= 1).all()
     assert (taken < counts)[counts > 0].all()
@@ -34,14 +40,41 @@ def test_each_class_gives_its_share_and_keeps_a_row(seed):
 
 def test_copies_of_a_row_fall_on_both_sides():
     values = np.arange(4000) % 4
-    held = splitting.stratified(hashes(values), np.zeros(4000, int), 0.2, 0)
+    held = split(values, np.zeros(4000, int), 0.2, 0)
     assert np.bincount(values, held) == pytest.approx([200] * 4, abs=45)
 
 
-def test_held_rows_stay_held_as_a_table_grows():
-    before, after = (
-        splitting.stratified(hashes(range(n)), np.arange(n) % 2, 0.1, 0) for n in (5000, 9000)
+def test_a_table_too_large_to_sort_splits_its_rare_classes_exactly():
+    classes = np.r_[np.zeros(600_000, int), np.repeat(np.arange(1, 41), 10)]
+    held = split(np.r_[np.arange(600_000) % 5, range(400)], classes, 0.1, 0, block=50_000)
+    assert np.bincount(classes, held)[1:].tolist() == [1] * 40
+    assert np.bincount(np.arange(600_000) % 5, held[:600_000]) == pytest.approx([12_000] * 5, 0.04)
+
+
+@pytest.mark.parametrize("kind", ["spread", "narrow", "tied", "sorted", "rare"])
+def test_roc_auc_of_many_rows_is_scikit_learns(kind):
+    random = np.random.default_rng(0)
+    scores = random.random(700_000)
+    truth = random.random(len(scores)) < scores * (1e-3 if kind == "rare" else 1)
+    scores = {"narrow": 0.5 + scores * 1e-6, "tied": scores.round(2)}.get(kind, scores)
+    order = np.argsort(truth) if kind == "sorted" else np.arange(len(truth))
+    tally = Tally(Target(Column("y", Form.TEXT, "boolean"), Task.BINARY, 1, ("false", "true")))
+    for rows in np.array_split(order, 70):
+        tally.add(1.0 * truth[rows, None], scores[rows, None])
+    assert tally.metrics()["roc_auc"] == pytest.approx(roc_auc_score(truth, scores), abs=1e-5)
+
+
+def test_moments_of_blocks_are_those_of_all_rows():
+    values, moments = np.random.default_rng(0).normal(1e9, [1, 100], (5000, 2)), Moments()
+    for block in np.split(values, [0, 1, 700, 4000]):
+        moments.add(block)
+    np.testing.assert_allclose(
+        [moments.mean, moments.variance], [values.mean(0), values.var(0)], 1e-6
     )
+
+
+def test_held_rows_stay_held_as_a_table_grows():
+    before, after = (split(range(n), np.arange(n) % 2, 0.1, 0) for n in (5000, 9000))
     assert (before & after[:5000]).sum() > 0.9 * before.sum()
     assert abs(np.flatnonzero(before).mean() - 2500) < 200
 

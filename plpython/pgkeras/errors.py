@@ -23,6 +23,7 @@ class SqlState(StrEnum):
     OUT_OF_MEMORY = "53200"
     OVER_LIMIT = "54000"
     NOT_READY = "55000"
+    CANCELLED = "57014"
     IO_ERROR = "58030"
 
 

@@ -21,6 +21,9 @@ RETURN (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
 CREATE FUNCTION keras._current_role_id() RETURNS bigint LANGUAGE sql STABLE
 RETURN (SELECT oid FROM pg_roles WHERE rolname = current_user);
 
+CREATE FUNCTION keras._current_database_id() RETURNS bigint LANGUAGE sql STABLE
+RETURN (SELECT oid FROM pg_database WHERE datname = current_database());
+
 -- A role as GRANT takes it, from its exact name or its spelling in SQL.
 CREATE FUNCTION keras._grantee(role text) RETURNS text LANGUAGE sql STABLE
 RETURN coalesce(

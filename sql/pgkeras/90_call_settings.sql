@@ -7,7 +7,8 @@ BEGIN
     -- of pages are read as such, and the planner makes no copies of large parameters.
     FOR function IN SELECT oid FROM pg_proc WHERE pronamespace = 'keras'::regnamespace
         AND proname IN ('train', 'tune', '_prediction_batches', 'predict_table', 'evaluate',
-            'confusion_matrix', 'roc_curve', 'feature_importance', 'import_model', 'import_madlib')
+            'confusion_matrix', 'roc_curve', 'feature_importance', 'import_model', 'import_madlib',
+            'cache_load')
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET extra_float_digits = 1 SET datestyle = ISO
             SET synchronize_seqscans = off SET jit = off SET enable_tidscan = on

@@ -33,10 +33,10 @@ BEGIN ATOMIC
     FROM generate_series(0, window_rows - 1, size) start;
 END;
 
-CREATE FUNCTION keras._cut(data bytea, first_row integer, row_count integer, row_bytes integer)
+CREATE FUNCTION keras._cut(data bytea, first_row integer, row_count integer, row_bytes bigint)
 RETURNS bytea LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN row_count * row_bytes = octet_length(data) THEN data
-    ELSE substr(data, first_row * row_bytes + 1, row_count * row_bytes) END;
+    ELSE substr(data, (first_row * row_bytes)::integer + 1, (row_count * row_bytes)::integer) END;
 
 -- How many bytes a buffer spends on each value, or NULL if it is not of the expected shape.
 CREATE FUNCTION keras._value_bytes(
@@ -47,12 +47,17 @@ RETURN CASE WHEN shape = row_count || example AND row_count > 0 THEN
         WHEN 4 * row_count * example_values THEN 4 END END;
 
 -- A slice of a compressed value costs the decompression of all that comes before it.
-CREATE FUNCTION keras._sliceable_bytes(data bytea) RETURNS integer LANGUAGE sql STABLE
-RETURN CASE WHEN pg_column_compression(data) IS NULL THEN octet_length(data) END;
+CREATE FUNCTION keras._is_costly_to_slice(data bytea) RETURNS boolean LANGUAGE sql STABLE
+RETURN pg_column_compression(data) IS NOT NULL;
 
--- Slices end between values of up to four bytes.
-CREATE FUNCTION keras._slice(data bytea, slice integer, slices integer) RETURNS bytea
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN slices = 1 THEN data ELSE substr(data,
-    (slice - 1) * (octet_length(data) / slices / 4 + 1) * 4 + 1,
-    (octet_length(data) / slices / 4 + 1) * 4) END;
+-- The slices of about so many rows in which to read a buffer, whose rows end at that number in the
+-- whole table. A damaged buffer gets one, so that it is noticed.
+CREATE FUNCTION keras._slices(examples integer, ending bigint, skipped bigint, most integer, whole boolean)
+RETURNS TABLE (first_row integer, row_count integer) LANGUAGE sql IMMUTABLE ROWS 1
+BEGIN ATOMIC
+    SELECT start, least(size, examples - start)
+    FROM (SELECT greatest(1, CASE WHEN whole OR examples < 2 * most THEN examples ELSE most END),
+            CASE WHEN skipped > 0 THEN least(examples, greatest(0, skipped - ending + examples)) ELSE 0 END
+        ) AS plan(size, first),
+        generate_series(first::integer, greatest(1, examples) - 1, size) start;
+END;

@@ -27,7 +27,7 @@ def class_place(target: Target, text: str) -> int:
 
 
 def class_weights(
-    targets: Sequence[Target], given: Mapping[str, float], classes: np.ndarray
+    targets: Sequence[Target], given: Mapping[str, float], class_rows: Doubles
 ) -> Doubles:
     """For each class. If none is given, those that make all classes weigh the same."""
     if len(targets) > 1 or not targets[0].has_one_class:
@@ -35,8 +35,7 @@ def class_weights(
             "class_weight needs one target, with one class in each row", "Use weight_column."
         )
     if not given:
-        counts = np.bincount(classes, minlength=len(targets[0].classes))
-        return np.reciprocal(counts.clip(1), dtype=np.float64)
+        return np.reciprocal(class_rows.clip(1), dtype=np.float64)
     weights = np.ones(len(targets[0].classes))
     for text, weight in given.items():
         weights[class_place(targets[0], text)] = weight

@@ -84,7 +84,7 @@ def feature_importance(
 
 
 def _blocks(reading: Reading, source: str | None) -> Iterator[Raw]:
-    return (block.raws[0] for block in open_examples(source).blocks([reading]))
+    return (block.raw for block in open_examples(source).blocks(reading))
 
 
 def _tallies(predictor: Predictor, source: str | None) -> list[Tally]:

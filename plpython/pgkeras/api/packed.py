@@ -1,11 +1,11 @@
 """A packed table of the `madlib` functions, as a source for named models."""
 
-import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from pgkeras.db import spi
+from pgkeras.db import engine, spi
 from pgkeras.db.names import column_name
 from pgkeras.db.reading import Block
 from pgkeras.db.relations import Source, SourceColumn, open_source
@@ -22,7 +22,7 @@ class PackedSource(Source):
     """Its columns are those that were packed, with the values that they had."""
 
     def __init__(self, table: Table, argument: str) -> None:
-        self._packed = packed = PackedTable(table.name.typed, argument)
+        self.packed = packed = PackedTable(table.name.typed, argument)
         encoding, arrays = packed.encoding, type_named("pg_catalog.float4[]")
         self.factor = 1 / encoding.normalizing_const
         self.inputs = [SourceColumn(column_name(item), arrays) for item in encoding.features]
@@ -36,18 +36,19 @@ class PackedSource(Source):
     def array_shape(self, column: SourceColumn) -> Shape:
         return self._packed_shapes[self.columns.index(column)]
 
-    def blocks(self, readings: Sequence[Reading], carried: Sequence[str] = ()) -> Iterator[Block]:
-        widths = list(map(math.prod, self._packed_shapes))
-        size = spi.CHUNK_BYTES // (4 * sum(widths)) + 1
-        with self._packed.unpacked() as dataset:
-            for file in dataset.files:
-                file.seek(0)
-            for _ in range(0, self._packed.rows, size):
-                values = [
-                    np.frombuffer(file.read(4 * width * size), np.float32).reshape(-1, width)
-                    for file, width in zip(dataset.files, widths, strict=True)
-                ]
-                yield Block([self._raw(reading, values) for reading in readings], [])
+    def blocks(
+        self, reading: Reading, carried: Sequence[str] = (), skipped: int = 0
+    ) -> Iterator[Block]:
+        with engine.lease() as lease:
+            rows = self.packed.load(lease)
+            size, columns = spi.CHUNK_BYTES // sum(rows.row_bytes) + 1, range(len(rows.row_bytes))
+            for start in range(skipped, rows.count, size):
+                spi.check_cancel()
+                values = [rows.read(at, start, start + size, np.float32) for at in columns]
+                yield Block(self._raw(reading, values), [])
+
+    def raw_dtype(self, reading: Reading) -> np.dtype[Any]:
+        return np.dtype(np.float32)
 
     def _raw(self, reading: Reading, values: list[Floats]) -> Raw:
         parts = zip(reading.columns, reading.vocabularies, strict=True)
@@ -56,7 +57,7 @@ class PackedSource(Source):
     def _slots(self, column: Column, vocabulary: Vocabulary | None, values: list[Floats]) -> Raw:
         at = self.columns.index(self.find(column.name, "needed by the model"))
         is_input = at < len(self.inputs)
-        classes = None if is_input else self._packed.encoding.labels[at - len(self.inputs)].classes
+        classes = None if is_input else self.packed.encoding.labels[at - len(self.inputs)].classes
         if classes and vocabulary is not None:
             return np.array([vocabulary[text] for text in classes])[values[at].argmax(axis=1), None]
         if classes or column.form is not Form.ARRAY or column.width != values[at].shape[1]:

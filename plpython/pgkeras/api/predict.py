@@ -19,14 +19,14 @@ def predict(
     predictor, version = open_model(model)
     chosen, span = predictor.choose(target)
     rows = open_source(source)
-    blocks = rows.blocks([predictor.recipe.reading()], _key(rows, key))
+    blocks = rows.blocks(predictor.recipe.reading(), _key(rows, key))
 
     def batches() -> Iterator[tuple[list[bytes], list[str | None]]]:
         before = 0
         for block in blocks:
-            numbers = range(before + 1, (before := before + len(block.raws[0])) + 1)
+            numbers = range(before + 1, (before := before + len(block.raw)) + 1)
             keys = block.carried[0] if block.carried else list(map(str, numbers))
-            for part, answers in predictor.in_parts(block.raws[0]):
+            for part, answers in predictor.in_parts(block.raw):
                 classes, *figures = _columns(chosen, answers[:, span])
                 repeated = np.repeat(np.array(keys[part], object), len(classes) // len(answers))
                 packed = [b"" if column is None else column.tobytes() for column in figures]

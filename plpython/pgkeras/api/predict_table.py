@@ -57,11 +57,11 @@ def table_batches(model: str | None, source: str | None, keep: list[Any] | None)
     kept = [kept_column(column) for column in _kept(rows, keep)]
     results = result_columns(predictor.recipe, _label_type)
     columns = [column for _, column in kept] + [result.column for result in results]
-    blocks = rows.blocks([predictor.recipe.reading()], [sql for sql, _ in kept])
+    blocks = rows.blocks(predictor.recipe.reading(), [sql for sql, _ in kept])
 
     def batches() -> Iterator[tuple[list[bytes], list[str | None]]]:
         for block in blocks:
-            values = result_values(results, predictor, block.raws[0])
+            values = result_values(results, predictor, block.raw)
             yield pack_batch(columns, block.carried + values)
 
     return as_batches(batches())

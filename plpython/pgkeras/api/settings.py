@@ -1,26 +1,108 @@
-"""keras.configure. Its SQL runs with a pinned search_path."""
+"""keras.settings and keras.configure. Their SQL runs with a pinned search_path."""
 
+import os
+from collections.abc import Callable
 from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from pgkeras.api.arguments import choice
 from pgkeras.db import spi
 from pgkeras.db.boundary import require_superuser, sql_function
-from pgkeras.errors import PgKerasError, SqlState
+from pgkeras.db.engine import SITE
+from pgkeras.engine.limits import MOST_MODEL_BYTES, default_limits, show_bytes, write_limit
+from pgkeras.errors import PgKerasError, SqlState, excerpt
+
+_BACKENDS = ("tensorflow", "jax")
+
+
+class _Unit(NamedTuple):
+    sql: str  # that reads a value
+    example: str
+    show: Callable[[int], str]
+
+
+_SIZE = _Unit("pg_size_bytes($1)", "'2 GB'", show_bytes)
+_COUNT = _Unit("$1::integer", "'4'", str)
+_TIME = _Unit(
+    "ceil(date_part('epoch', $1::interval))::bigint",
+    "'30 minutes'",
+    lambda seconds: spi.scalar("SELECT make_interval(secs => $1)::text", (seconds, "float8")),
+)
+
+
+class _Limit(NamedTuple):
+    description: str
+    unit: _Unit | None  # None for a folder
+    least: int = 0
+    most: int = 1 << 60
+
+
+_LIMITS = {
+    "engine_memory": _Limit("memory of all workers together", _SIZE, 512 << 20),
+    "cache_memory": _Limit("memory for cached rows and those of running jobs", _SIZE),
+    "cache_disk": _Limit("disk for cached rows that do not fit in memory", _SIZE),
+    "job_disk": _Limit("disk for all running jobs' other rows", _SIZE),
+    "spill_folder": _Limit("where rows lie on disk; if empty, in the data directory", None),
+    "threads": _Limit("cores that all jobs share", _COUNT, 1, 4096),
+    "jobs": _Limit("trainings at once, and predictions beside them; others wait", _COUNT, 1, 256),
+    "run_time": _Limit("time after which a job or a search is cancelled", _TIME, 1, 1 << 32),
+    "model_size": _Limit("size of a model's weights", _SIZE, 1, MOST_MODEL_BYTES),
+    "loaded_models": _Limit("models that a connection keeps ready", _COUNT, 1, 10_000),
+    "idle_time": _Limit("time after which unused workers and rows are freed", _TIME, 1, 1 << 32),
+}
+
+
+@sql_function(needs="predict")
+def settings() -> list[tuple[str, str, str, str, str]]:
+    chosen, defaults = SITE.limits, default_limits(SITE.limits_file)
+
+    def shown(limits: object, name: str) -> str:
+        value, unit = getattr(limits, name), _LIMITS[name].unit
+        return unit.show(value) if unit else str(value)
+
+    backend = spi.scalar("SELECT keras._backend()")
+    return [
+        ("backend", backend, _BACKENDS[0], "database", " or ".join(_BACKENDS)),
+        *(
+            (name, shown(chosen, name), shown(defaults, name), "server", limit.description)
+            for name, limit in _LIMITS.items()
+        ),
+    ]
 
 
 @sql_function(needs="train")
 def configure(name: str | None, value: str | None) -> None:
     require_superuser("change settings")
-    known = {row["name"]: row["choices"] for row in spi.query("TABLE keras.settings")}
-    name = choice(name or "", "setting", list(known))
-    value = choice(value, name, known[name])
-    if name == "backend" and not find_spec(value):
+    name = choice(name or "", "setting", ["backend", *_LIMITS])
+    if name == "backend":
+        _choose_backend(choice(value, name, _BACKENDS))
+    else:
+        write_limit(SITE.limits_file, name, None if value is None else _parsed(name, value))
+
+
+def _choose_backend(backend: str) -> None:
+    if not find_spec(backend):
         raise PgKerasError(
-            f"{value} is not installed", f'Run pip install ".[{value}]".', SqlState.NOT_READY
+            f"{backend} is not installed", f'Run pip install ".[{backend}]".', SqlState.NOT_READY
         )
     spi.query(
-        "INSERT INTO keras_private.settings VALUES ($1, $2) "
-        "ON CONFLICT (name) DO UPDATE SET value = $2",
-        (name, "text"),
-        (value, "text"),
+        "INSERT INTO keras_private.settings VALUES ('backend', $1) "
+        "ON CONFLICT (name) DO UPDATE SET value = $1",
+        (backend, "text"),
     )
+
+
+def _parsed(name: str, text: str) -> Any:
+    _, unit, least, most = _LIMITS[name]
+    message = f'invalid {name} "{excerpt(text)}"'
+    if unit is None:
+        if text and not (Path(text).is_absolute() and os.access(f"{text}/.", os.W_OK | os.X_OK)):
+            raise PgKerasError(message, "Give the full path of a folder that the server can write.")
+        return text
+    with spi.explained(message, f"Write, for example, {unit.example}."):
+        number = spi.scalar(f"SELECT {unit.sql}", (text, "text"))
+    if not least <= number <= most:
+        bound = f"at least {unit.show(least)}" if number < least else f"at most {unit.show(most)}"
+        raise PgKerasError(message, f"Give {bound}.")
+    return number

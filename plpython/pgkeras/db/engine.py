@@ -2,6 +2,8 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import pgkeras_shim
 
@@ -9,11 +11,19 @@ from pgkeras.db import spi
 from pgkeras.db.job_files import FOLDER
 from pgkeras.engine import launch
 from pgkeras.engine.client import Job
-from pgkeras.engine.protocol import Kind, Platform
+from pgkeras.engine.lease import Lease
+from pgkeras.engine.protocol import Kind, Platform, Request
 from pgkeras.engine.threads import Threading, threading_for
 from pgkeras.model.specs import Architecture
 
-SITE = launch.Site(FOLDER, pgkeras_shim.PYTHON, tuple(pgkeras_shim.PATHS), os.getppid())
+SITE = launch.Site(
+    FOLDER,
+    pgkeras_shim.PYTHON,
+    tuple(pgkeras_shim.PATHS),
+    # After a crash, transaction numbers can recur, and so no cached row may outlive one.
+    lambda: spi.scalar("SELECT keras._checkpointer_pid()") or os.getppid(),
+    Path("pgkeras_limits.json"),
+)
 
 
 @dataclass(frozen=True)
@@ -24,27 +34,40 @@ class Needs:
     use_gpu: bool | None = False
     has_pickles: bool = False
     needs_tensorflow: bool = False  # to convert to ONNX, or to write TensorBoard's logs
+    trains: bool = False  # other jobs never wait for those that do
 
 
-def start_job(needs: Needs, is_one_of_many: bool = False) -> Job:
-    return Job(SITE, kind_for(needs, is_one_of_many), spi.check_cancel)
+class Caller(NamedTuple):
+    role: int
+    database: int
+    backend: str
 
 
-def kind_for(needs: Needs, is_one_of_many: bool = False) -> Kind:
+def caller() -> Caller:
+    sql = (
+        "SELECT keras._current_role_id() AS role, keras._current_database_id() AS database, "
+        "keras._backend() AS backend"
+    )
+    return Caller(**spi.kept_plan(sql)(())[0])
+
+
+def start_job(needs: Needs, is_one_of_many: bool = False, seconds_used: float = 0) -> Job:
     threading = threading_for(needs.architecture.layer_kinds if needs.architecture else ())
     if is_one_of_many and threading is Threading.SHARED:
         threading = Threading.SINGLE
-    chosen = spi.kept_plan("SELECT keras._backend() AS backend, keras._current_role_id() AS role")(
-        ()
-    )[0]
-    platform = Platform.of(
-        "tensorflow" if needs.needs_tensorflow else chosen["backend"], bool(needs.use_gpu)
-    )
+    role, database, backend = caller()
+    platform = Platform.of("tensorflow" if needs.needs_tensorflow else backend, bool(needs.use_gpu))
     if platform is not Platform.TENSORFLOW:  # only there do threads differ
         threading = Threading.SHARED
-    return Kind(platform, threading, chosen["role"] if needs.has_pickles else 0)
+    kind = Kind(platform, threading, role if needs.has_pickles else 0)
+    request = Request(kind, needs.trains, os.getpid(), role, database, seconds_used)
+    return Job(SITE, request, spi.check_cancel)
 
 
-def warm_up() -> None:
-    """Lets Keras load while the caller does other work."""
-    launch.start_if_absent(SITE)
+def lease() -> Lease:
+    """Its first use starts the engine, so that Keras loads while the caller reads."""
+    return Lease(SITE, spi.check_cancel)
+
+
+def is_running() -> bool:
+    return launch.is_running(SITE)

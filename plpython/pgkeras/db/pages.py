@@ -41,6 +41,7 @@ def range_query(
     slots: int,
     share: int = 0,
     shares: int = 1,
+    skipped: int = 0,
 ) -> str:
     """Gives `rows`, and c0 and so on: arrays, but the `joined` columns' bytes end to end."""
     pages = max(1, min(_PAGES, _MOST_CHUNK_BYTES // (_MOST_ROWS_PER_PAGE * 8 * slots)))
@@ -50,10 +51,14 @@ def range_query(
         else f"pg_catalog.array_agg({sql}) AS c{at}"
         for at, sql in enumerate(selected)
     )
+    start = "bounds.start"
+    if skipped:
+        first = f"SELECT source.ctid FROM {table.sql} AS source OFFSET {skipped} LIMIT 1"
+        start = f"GREATEST({start}, {spi.literal(spi.scalar(first))})"
     return (
         f"SELECT part.* FROM keras._page_ranges({table.oid}, {pages}, {share}, {shares}) "
         f"AS bounds, LATERAL (SELECT pg_catalog.count(*) AS rows, {columns} "
-        f"FROM {table.sql} AS source WHERE source.ctid OPERATOR(pg_catalog.>=) bounds.start "
+        f"FROM {table.sql} AS source WHERE source.ctid OPERATOR(pg_catalog.>=) {start} "
         "AND source.ctid OPERATOR(pg_catalog.<) bounds.stop) AS part "
         "WHERE part.rows OPERATOR(pg_catalog.>) 0"
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,31 +23,38 @@ _ARRAY_HEADER = "V20"  # of one dimension, without a bitmap
 
 @dataclass(frozen=True)
 class Block:
-    raws: list[Raw]  # one for each reading
+    raw: Raw
     carried: list[list[Any]]
+
+
+class _Rest(NamedTuple):
+    sql: str
+    title: str
 
 
 def read_blocks(
     relation: Relation,
     table: Table | None,
-    readings: Sequence[Reading],
-    typed: Sequence[Sequence[Typed]],
+    reading: Reading,
+    typed: Sequence[Typed],
     carried: Sequence[str],
+    skipped: int,
 ) -> Iterator[Block]:
+    """The first rows that are `skipped` are scanned, but not decoded."""
     selected = list(carried)
-    readers = [Reader(*pair, relation, selected) for pair in zip(readings, typed, strict=True)]
-    packed = [reader.numbers_at for reader in readers if reader.numbers_at is not None]
+    reader = Reader(reading, typed, relation, selected)
+    packed = [] if reader.numbers_at is None else [reader.numbers_at]
     chunks: Iterator[Chunk]
-    if any(reader.arrays for reader in readers):
-        # The first row may hold NULL where later ones hold long arrays.
-        spare_bytes = 2 * sum(reading.width for reading in readings)
-        chunks = scan(relation, selected, row_key(table) if table else None, spare_bytes)
-    elif table and reads_by_pages(table, with_texts=len(selected) > len(packed)):
-        chunks = scan_pages(range_query(table, selected, packed, sum(r.width for r in readings)))
+    if table and not reader.arrays and reads_by_pages(table, len(selected) > len(packed)):
+        chunks = scan_pages(range_query(table, selected, packed, reading.width, skipped=skipped))
     else:
-        chunks = scan(relation, selected, None)
+        key = row_key(table) if table and reader.arrays and not skipped else None
+        if skipped:
+            relation = _Rest(f"(TABLE {relation.sql} OFFSET {skipped}) AS source", relation.title)
+        # The first row may hold NULL where later ones hold long arrays.
+        chunks = scan(relation, selected, key, 2 * reading.width if reader.arrays else 0)
     return (
-        Block([r.read(chunk) for r in readers], [chunk.column(at) for at in range(len(carried))])
+        Block(reader.read(chunk), [chunk.column(at) for at in range(len(carried))])
         for chunk in chunks
     )
 
@@ -96,20 +103,20 @@ class Reader:
             else:
                 numbers[reading.spans[at].start] = _number(column, sql, kind, relation)
                 is_single &= column.form is Form.HASH or kind.builtin in _FIT_FLOAT4
-        self._dtype = np.dtype(np.float32 if is_single else np.float64)
+        self.dtype = np.dtype(np.float32 if is_single else np.float64)
         self._layout = np.dtype(
-            [("header", _ARRAY_HEADER), ("values", self._dtype, (len(numbers),))]
+            [("header", _ARRAY_HEADER), ("values", self.dtype, (len(numbers),))]
         )
         self._slots = list(numbers) if len(numbers) < reading.width else slice(None)
         self.numbers_at = len(selected) if numbers else None
         if numbers:
-            cast = f"pg_catalog.float{self._dtype.itemsize}"
+            cast = f"pg_catalog.float{self.dtype.itemsize}"
             values = ", ".join(f"COALESCE({sql}::{cast}, 'NaN')" for sql in numbers.values())
             selected.append(f"keras._array_bytes(ARRAY[{values}])")
 
     def read(self, chunk: Chunk) -> Raw:
         reading = self._reading
-        raw = np.empty((len(chunk), reading.width), self._dtype)
+        raw = np.empty((len(chunk), reading.width), self.dtype)
         if self.numbers_at is not None:
             joined = chunk.joined(self.numbers_at)
             raw[:, self._slots] = np.frombuffer(joined, self._layout)["values"]
@@ -136,6 +143,8 @@ def _number(column: Column, sql: str, kind: SqlType, relation: Relation) -> str:
     if column.form is Form.HASH:
         if kind.portable in INTEGER_TYPES:
             return f"(pg_catalog.hashint8({sql}) OPERATOR(pg_catalog.>>) 8)"
+        if kind.builtin == "timestamptz":  # whose text differs between connections
+            sql = f"pg_catalog.timezone('UTC'::pg_catalog.text, {sql}::pg_catalog.timestamptz)"
         return (
             f'(pg_catalog.hashtext({sql}::pg_catalog.text COLLATE "C") OPERATOR(pg_catalog.>>) 8)'
         )

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from pgkeras.db import spi
 from pgkeras.db.names import identifier, input_name
-from pgkeras.db.reading import Block, Typed, array_expression, read_blocks
+from pgkeras.db.reading import Block, Reader, Typed, array_expression, read_blocks
 from pgkeras.db.tables import Table, find_table
 from pgkeras.db.types import SqlType, sql_type
 from pgkeras.errors import PgKerasError, SqlState, excerpt
@@ -89,9 +92,14 @@ class Source:
             self._shapes[column.name] = read_header(rows[0]["bytes"]).shape if rows else None
         return self._shapes[column.name]
 
-    def blocks(self, readings: Sequence[Reading], carried: Sequence[str] = ()) -> Iterator[Block]:
+    def blocks(
+        self, reading: Reading, carried: Sequence[str] = (), skipped: int = 0
+    ) -> Iterator[Block]:
         """Checks the columns at once. `carried` is SQL whose values come along unchanged."""
-        return read_blocks(self, self.table, readings, list(map(self.typed, readings)), carried)
+        return read_blocks(self, self.table, reading, self.typed(reading), carried, skipped)
+
+    def raw_dtype(self, reading: Reading) -> np.dtype[Any]:
+        return Reader(reading, self.typed(reading), self, []).dtype
 
     def typed(self, reading: Reading) -> list[Typed]:
         found = [self.find(column.name, "needed by the model") for column in reading.columns]

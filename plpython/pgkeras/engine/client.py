@@ -1,15 +1,12 @@
 """A backend's side of one job on one worker."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import send_handle
 from typing import Any, TypeVar, cast
 
-from pgkeras.engine import launch
-from pgkeras.engine.dataset import DatasetFiles
-from pgkeras.engine.protocol import FINISH, GREETING, Kind, Platform, Progress
+from pgkeras.engine import launch, protocol
+from pgkeras.engine.protocol import FINISH, GREETING, Platform, Progress, Request
 from pgkeras.errors import PgKerasError
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
@@ -21,11 +18,11 @@ from pgkeras.model.specs import (
     Servable,
     Signature,
 )
+from pgkeras.model.store import Dataset
 from pgkeras.model.trials import News, Trained, Trial
 
 T = TypeVar("T")
 
-POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.25  # a worker that is about to answer is worth keeping
 _ATTEMPTS = 2  # an engine may be stopping just as we connect
 
@@ -36,11 +33,11 @@ class Job:
     def __init__(
         self,
         site: launch.Site,
-        kind: Kind,
+        request: Request,
         check_cancel: Callable[[], None],
     ) -> None:
         """Joins the queue for a worker. The first call waits for it."""
-        self._site, self._kind = site, kind
+        self._site, self._request = site, request
         self._check_cancel = check_cancel
         self._on_news: Callable[[News], None] = lambda _: None
         self._awaiting_answer = self._is_greeted = False
@@ -66,7 +63,7 @@ class Job:
 
     @property
     def converts_to_onnx(self) -> bool:
-        return self._kind.platform is Platform.TENSORFLOW
+        return self._request.kind.platform is Platform.TENSORFLOW
 
     def fileno(self) -> int:
         """Is readable once there is a worker, and then whenever that has something to say."""
@@ -89,11 +86,11 @@ class Job:
         self._send("prepare", trial)
 
     def start_training(
-        self, trial: Trial | None, datasets: Sequence[DatasetFiles], on_news: Callable[[News], None]
+        self, trial: Trial | None, datasets: Sequence[Dataset], on_news: Callable[[News], None]
     ) -> None:
         """Trains on the first dataset. Without a trial, it is the one that was prepared."""
         self._on_news = on_news  # which also hears what preparing had to say
-        self._send_with_rows(datasets, "train", trial)
+        self._send("train", datasets, trial)
 
     def trained(self) -> Trained:
         return cast(Trained, self._answer())
@@ -104,11 +101,10 @@ class Job:
             message = self._receive()
         return None if self._is_news(message) else cast(Trained, self._checked(message))
 
-    def attach(self, dataset: DatasetFiles) -> int:
+    def attach(self, dataset: Dataset) -> int:
         """Returns the number by which the job knows these rows. Those that it trains on count
         too."""
-        self._send_with_rows([dataset], "attach")
-        return cast(int, self._answer())
+        return cast(int, self._call("attach", dataset))
 
     def check_pickle(self, pickled: bytes) -> None:
         self._call("check_pickle", pickled)
@@ -160,9 +156,9 @@ class Job:
             yield in_flight.pop(), self._answer()
 
     def _connect(self) -> Connection:
-        connection = Connection(launch.connect(self._site, self._check_cancel).detach())
+        connection = launch.connect(self._site, self._check_cancel)
         with suppress(OSError):  # which shows as no greeting
-            os.write(connection.fileno(), self._kind.to_bytes())
+            protocol.send(connection, self._request)
         return connection
 
     def _await_greeting(self) -> None:
@@ -171,7 +167,7 @@ class Job:
                 self._connection.close()
                 self._connection = self._connect()
             with suppress(EOFError, OSError):
-                self._is_greeted = self._receive() == GREETING
+                self._is_greeted = self._checked(self._receive()) == GREETING
                 return
         raise launch.engine_failure(self._site, "the engine could not load Keras")
 
@@ -186,18 +182,7 @@ class Job:
             self._answer()  # a write to a busy worker could block where no cancel reaches
         self._awaiting_answer = True
         with self._worker_loss():
-            self._connection.send((method, arguments))
-
-    def _send_with_rows(
-        self, datasets: Sequence[DatasetFiles], method: str, *arguments: object
-    ) -> None:
-        files = [file for dataset in datasets for file in dataset.files]
-        for file in files:
-            file.flush()
-        self._send(method, [dataset.layout for dataset in datasets], *arguments)
-        with self._worker_loss():
-            for file in files:
-                send_handle(self._connection, file.fileno(), 0)
+            protocol.send(self._connection, (method, arguments))
 
     def _answer(self) -> Any:
         with self._worker_loss():
@@ -217,16 +202,16 @@ class Job:
         return answer
 
     def _receive(self) -> object:
-        self._check_cancel()
-        while not self._connection.poll(POLL_SECONDS):
-            self._check_cancel()
-        return self._connection.recv()
+        return protocol.await_message(self._connection, self._check_cancel)
 
     @contextmanager
     def _worker_loss(self) -> Iterator[None]:
         try:
             yield
         except (EOFError, OSError):
+            with suppress(EOFError, OSError):  # the supervisor may have left its reason
+                while self._connection.poll():
+                    self._checked(protocol.receive(self._connection))
             raise launch.engine_failure(
                 self._site,
                 "the engine's worker ended unexpectedly",

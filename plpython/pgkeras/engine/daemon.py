@@ -1,4 +1,4 @@
-"""Detaches the engine from the backend that starts it: `python -m ... NAME SERVER_PID`."""
+"""Detaches the engine from the backend that starts it: `python -m ... NAME SERVER_PID LIMITS`."""
 
 import fcntl
 import os
@@ -14,7 +14,7 @@ from pgkeras.engine.supervisor import Supervisor
 _MAX_LOG_BYTES = 1 << 20
 
 
-def main(name: str, server_pid: int) -> None:
+def main(name: str, server_pid: int, limits_file: Path) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -36,7 +36,7 @@ def main(name: str, server_pid: int) -> None:
         linux.adopt_orphans()
         if os.fork() == 0:
             try:
-                Supervisor(listener, server_pid).run()
+                Supervisor(listener, server_pid, limits_file).run()
             finally:
                 address.unlink(missing_ok=True)
             return
@@ -54,4 +54,4 @@ def _outlive_children() -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))

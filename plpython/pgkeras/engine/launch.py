@@ -6,9 +6,11 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pgkeras
+from pgkeras.engine.limits import Limits, read_limits
 from pgkeras.errors import PgKerasError, SqlState
 
 _START_SECONDS = 30
@@ -24,7 +26,12 @@ class Site:
     folder: Path  # may be relative, since a socket's path must be short
     python: str
     import_paths: tuple[str, ...]
-    server_pid: int  # the engine ends with this process
+    server_pid: Callable[[], int]  # the engine ends with that process
+    limits_file: Path
+
+    @property
+    def limits(self) -> Limits:
+        return read_limits(self.limits_file)
 
     @property
     def log(self) -> Path:
@@ -35,19 +42,20 @@ class Site:
         return self.folder / f"{_NAME}.socket"
 
 
-def connect(site: Site, check_cancel: Callable[[], None]) -> socket.socket:
+def connect(site: Site, check_cancel: Callable[[], None]) -> Connection:
     deadline = time.monotonic() + _START_SECONDS
     while (connection := _try_to_connect(site)) is None:
         if time.monotonic() > deadline:
             raise engine_failure(site, "could not reach the engine")
         check_cancel()
         _start(site)
-    return connection
+    return Connection(connection.detach())
 
 
-def start_if_absent(site: Site) -> None:
-    if not site.address.exists():
-        _start(site)
+def is_running(site: Site) -> bool:
+    if connection := _try_to_connect(site):
+        connection.close()
+    return connection is not None
 
 
 def engine_failure(site: Site, message: str, hint: str = "") -> PgKerasError:
@@ -74,7 +82,8 @@ def _start(site: Site) -> None:
     site.folder.mkdir(mode=0o700, exist_ok=True)
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     environment["PYTHONPATH"] = os.pathsep.join(site.import_paths)
-    command = [site.python, "-sP", "-m", "pgkeras.engine.daemon", _NAME, str(site.server_pid)]
+    arguments = [_NAME, str(site.server_pid()), str(site.limits_file.absolute())]
+    command = [site.python, "-sP", "-m", "pgkeras.engine.daemon", *arguments]
     with site.log.open("ab") as log:
         launcher = subprocess.run(
             command,

@@ -1,21 +1,27 @@
-"""What travels between a backend and a worker.
+"""What travels between a backend and the engine.
 
-Messages are pickled by `multiprocessing.connection`. Both ends are our code under the server's
-account, and only a superuser's bytes are unpickled. Rows travel as file descriptors.
+Messages are pickled. Both ends are our code under the server's account, and only a superuser's
+bytes are unpickled. Files in a message travel as descriptors.
 
-A backend first sends the `Kind` of worker that it needs, and the supervisor picks one. That
-greets, then answers each `(method, arguments)` with any number of `Progress` messages and one
-result or `PgKerasError`.
+A job first sends a `Request`, and the supervisor picks a worker. That greets, then answers each
+`(method, arguments)` with any number of `Progress` messages and one result or `PgKerasError`.
+A lease first sends None, and the supervisor itself greets and answers.
 """
 
+import io
+import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle, send_handle
+from typing import Any, NamedTuple
 
 from pgkeras.engine.threads import Threading
 from pgkeras.model.trials import News
 
 KIND_BYTES = 6
+POLL_SECONDS = 0.05
 GREETING = "ready"
 FINISH = "finish"
 
@@ -59,3 +65,61 @@ class Kind(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> "Kind":
         return cls(Platform(data[:1]), Threading(data[1:2]), int.from_bytes(data[2:]))
+
+
+class Request(NamedTuple):
+    kind: Kind
+    trains: bool
+    backend_pid: int = 0
+    role: int = 0
+    database: int = 0
+    seconds_used: float = 0  # of the run time, by earlier jobs of one search
+
+
+class Process(NamedTuple):
+    """Of the engine. A job that waits has none yet."""
+
+    pid: int | None
+    state: str
+    request: Request | None
+    seconds: float
+    memory: int | None
+
+
+class _Sender(pickle.Pickler):
+    files: list[io.FileIO]
+
+    def persistent_id(self, value: object) -> str | None:
+        if not isinstance(value, io.FileIO):
+            return None
+        self.files.append(value)
+        return "file"
+
+
+class _Receiver(pickle.Unpickler):
+    connection: Connection
+
+    def persistent_load(self, _: object) -> io.FileIO:
+        return io.FileIO(recv_handle(self.connection))
+
+
+def send(connection: Connection, message: object) -> None:
+    sender = _Sender(data := io.BytesIO())
+    sender.files = []
+    sender.dump(message)
+    connection.send_bytes(data.getbuffer())
+    for file in sender.files:
+        send_handle(connection, file.fileno(), 0)
+
+
+def receive(connection: Connection) -> Any:
+    receiver = _Receiver(io.BytesIO(connection.recv_bytes()))
+    receiver.connection = connection
+    return receiver.load()
+
+
+def await_message(connection: Connection, check_cancel: Callable[[], None]) -> Any:
+    check_cancel()
+    while not connection.poll(POLL_SECONDS):
+        check_cancel()
+    return receive(connection)

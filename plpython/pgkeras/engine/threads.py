@@ -1,13 +1,8 @@
 """How a worker spends its threads. TensorFlow fixes that for the life of a process."""
 
-import os
 import re
 from collections.abc import Collection
 from enum import Enum
-
-_CORES = len(os.sched_getaffinity(0))
-MAX_WORKERS = max(2, min(8, _CORES // 2))  # the database shares the machine
-THREADS = min(_CORES, MAX_WORKERS)
 
 # Layers whose result for one example never depends on the others in its batch.
 _ROW_BY_ROW = re.compile(

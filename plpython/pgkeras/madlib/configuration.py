@@ -1,7 +1,5 @@
 """One architecture with its parameters, on packed tables: what every way of fitting starts from."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +7,7 @@ from pgkeras.db.boundary import require_superuser
 from pgkeras.db.engine import Needs
 from pgkeras.db.tables import Table
 from pgkeras.engine.client import Job
-from pgkeras.engine.dataset import DatasetFiles
+from pgkeras.engine.lease import Lease
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib.checks import require_fitting_weights
 from pgkeras.madlib.encoding import read_encoding
@@ -24,6 +22,7 @@ from pgkeras.madlib.params import (
 )
 from pgkeras.madlib.stored import FROM_FIT, StoredModel
 from pgkeras.model.specs import Signature, Training
+from pgkeras.model.store import Dataset
 from pgkeras.model.trials import Iteration, Iterations, News, Trial
 
 
@@ -39,10 +38,8 @@ class TrainingData:
     def warn_if_unlike(self, model_summary: Table) -> None:
         self.encoding.warn_if_unlike(read_encoding(model_summary, FROM_FIT, needs_features=False))
 
-    @contextmanager
-    def unpacked(self) -> Iterator[list[DatasetFiles]]:
-        with ExitStack() as stack:
-            yield [stack.enter_context(table.unpacked()) for table in self.tables]
+    def load(self, lease: Lease) -> list[Dataset]:
+        return [table.load(lease) for table in self.tables]
 
 
 class Configuration:
@@ -59,7 +56,11 @@ class Configuration:
         self.objective = params.objective(model.architecture.output_names)
         self.figures = Figures(params, data.encoding)
         self.needs = Needs(
-            model.architecture, use_gpus, self.objective.has_pickles, fit.logs is not None
+            model.architecture,
+            use_gpus,
+            self.objective.has_pickles,
+            fit.logs is not None,
+            trains=True,
         )
 
     def check(self, job: Job, seed: int) -> Signature:

@@ -33,8 +33,8 @@ def madlib_keras_evaluate(
     with engine.start_job(Needs(model.stored.architecture, use_gpus, objective.has_pickles)) as job:
         data.require_fit(model.stored.load(job, use_gpus), objective)
         model.encoding.warn_if_unlike(data.encoding)
-        with data.unpacked() as rows:
-            scores = job.evaluate(job.attach(rows), objective)
+        with engine.lease() as lease:
+            scores = job.evaluate(job.attach(data.load(lease)), objective)
 
     figures = Figures(params, model.encoding)
     fields = [

@@ -71,12 +71,11 @@ class _Fit:
                 outcome.record(news, time.monotonic() - start)
             spi.info(setup.describe(news, self._iterations))
 
-        with engine.start_job(setup.needs) as job:
+        with engine.lease() as lease, engine.start_job(setup.needs) as job:
             signature = setup.check(job, seed)
             trial = setup.trial(self._iterations, self._frequency, seed)
             job.start_preparing(replace(trial, optimizer_state=self._optimizer_state))
-            with self._data.unpacked() as datasets:
-                job.start_training(None, datasets, hear)
+            job.start_training(None, self._data.load(lease), hear)
             trained = job.trained()
         outcome.weights, outcome.optimizer_state = trained.weights, trained.optimizer_state
         outcome.output_widths, outcome.ended = signature.output_widths, fit_output.clock()

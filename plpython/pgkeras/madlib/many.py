@@ -11,7 +11,6 @@ from pgkeras.db import engine, output, spi
 from pgkeras.db.engine import Needs
 from pgkeras.db.output import Field
 from pgkeras.db.progress import JobProgress
-from pgkeras.engine.dataset import DatasetFiles
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib import fit_output
 from pgkeras.madlib.architectures import read_architecture
@@ -21,6 +20,7 @@ from pgkeras.madlib.grids import Choice
 from pgkeras.madlib.params import Functions
 from pgkeras.madlib.stored import StoredModel
 from pgkeras.model.specs import Architecture, Signature
+from pgkeras.model.store import Dataset
 from pgkeras.model.trials import Iteration, News, Trained, Trial
 from pgkeras.search.runner import Search
 from pgkeras.search.shelf import Shelf
@@ -82,7 +82,8 @@ class ManyFits(ExitStack):
         self._default_iterations, self._wanted_frequency = iterations, frequency
         with JobProgress(shown) as progress:
             progress.update(phase="reading")
-            with self._data.unpacked() as self._datasets:
+            with engine.lease() as lease:
+                self._datasets = self._data.load(lease)
                 search = Search(self, progress)
                 search.run(rounds)
         return search.best
@@ -97,7 +98,7 @@ class ManyFits(ExitStack):
             )
         return self.entries[run.key].setup.needs
 
-    def start(self, run: Run, seconds_left: float | None) -> tuple[Trial, Sequence[DatasetFiles]]:
+    def start(self, run: Run, seconds_left: float | None) -> tuple[Trial, Sequence[Dataset]]:
         trial = self.entries[run.key].setup.trial(
             self.iterations, self.frequency, self._seed, run.key
         )
@@ -169,7 +170,8 @@ class ManyFits(ExitStack):
         output.insert_row(self.tables.emptied(1, summary), summary)
 
     def _build(self, architecture: Architecture) -> Signature:
-        with engine.start_job(Needs(architecture, self._use_gpus), is_one_of_many=True) as job:
+        needs = Needs(architecture, self._use_gpus, trains=True)
+        with engine.start_job(needs, is_one_of_many=True) as job:
             return job.build(architecture, self._seed, self._use_gpus)
 
     def _model(self, key: int) -> list[Field]:

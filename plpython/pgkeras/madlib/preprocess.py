@@ -1,19 +1,16 @@
 """training_preprocessor_dl and validation_preprocessor_dl: one row an example in, buffers out."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
 
 from pgkeras.db import engine, output, spi
 from pgkeras.db.boundary import sql_function
-from pgkeras.db.job_files import FOLDER
 from pgkeras.db.names import input_name, output_name
 from pgkeras.db.output import Field
 from pgkeras.db.source import ArrayReader, expressions, row_key, scan
 from pgkeras.db.tables import empty_table, open_table
-from pgkeras.engine.dataset import scratch_file
 from pgkeras.errors import PgKerasError
 from pgkeras.madlib.buffers import BufferWriter, PackedColumn, column_names
 from pgkeras.madlib.encoding import read_encoding
@@ -44,8 +41,6 @@ def training_preprocessor_dl(
             f"num_classes must have an entry of at most {MAX_CLASSES} for each label",
             f"Give {len(packer.labels)} entries, or NULL.",
         )
-    with suppress(PgKerasError):  # a fit follows, and will report a broken engine
-        engine.warm_up()
 
     def settle_classes(rows: int) -> list[int]:
         for label, width in zip(packer.labels, widths, strict=True):
@@ -142,8 +137,8 @@ class _Packer:
     def pack(
         self, random: np.random.Generator | None, settle_classes: Callable[[int], list[int]]
     ) -> None:
-        with scratch_file(FOLDER) as file:
-            spool = RowSpool(file, random)
+        with engine.lease() as lease:
+            spool = RowSpool(lease.new_store, random, spi.check_cancel)
             widths = self._read(spool)
             num_classes = settle_classes(spool.rows)
             buffer_size = self._write(spool, widths)

@@ -16,7 +16,7 @@ from pgkeras.tabular.columns import Doubles, Raw
 from pgkeras.tabular.features import Encoder
 from pgkeras.tabular.recipe import Recipe, Runtime
 
-_MOST_LOADED = 64
+_REMEMBERED_TARGETS = 64
 _MOST_LOADED_BYTES = 64 << 20
 _BYTES_PER_CATEGORY = 200
 _MOST_ANSWER_VALUES = 1 << 19
@@ -28,7 +28,7 @@ class Predictor:
         self.recipe, self._version = recipe, version
         self._encoder = Encoder(recipe.features)
         self._session = OnnxSession(graph) if graph else None
-        self.choose = lru_cache(_MOST_LOADED)(recipe.choose)
+        self.choose = lru_cache(_REMEMBERED_TARGETS)(recipe.choose)
         self.size = len(graph) + _BYTES_PER_CATEGORY * sum(
             len(f.categories) for f in recipe.features
         )
@@ -113,9 +113,15 @@ def predictor_of(version: Version) -> Predictor:
     graph = read_part(version, "graph") if recipe.runtime is Runtime.BACKEND else b""
     predictor = Predictor(recipe, graph, version)
     while _loaded and (
-        len(_loaded) >= _MOST_LOADED
+        len(_loaded) >= _most_loaded()
         or predictor.size + sum(other.size for other in _loaded.values()) > _MOST_LOADED_BYTES
     ):
         del _loaded[next(iter(_loaded))]
     _loaded[version.digest] = predictor
     return predictor
+
+
+def _most_loaded() -> int:
+    from pgkeras.db.engine import SITE  # which a first prediction can do without
+
+    return SITE.limits.loaded_models

@@ -12,10 +12,10 @@ from typing import Protocol, cast
 from pgkeras.db import engine, spi
 from pgkeras.db.engine import Needs
 from pgkeras.db.progress import JobProgress
-from pgkeras.engine.client import POLL_SECONDS, Job
-from pgkeras.engine.dataset import DatasetFiles
-from pgkeras.engine.threads import MAX_WORKERS
-from pgkeras.errors import PgKerasError
+from pgkeras.engine.client import Job
+from pgkeras.engine.protocol import POLL_SECONDS
+from pgkeras.errors import PgKerasError, SqlState
+from pgkeras.model.store import Dataset
 from pgkeras.model.trials import Epoch, Iteration, News, Trained, Trial
 from pgkeras.search.strategies import Rounds, Run
 
@@ -26,9 +26,7 @@ class Trainer(Protocol):
     def needs(self, run: Run) -> Needs:
         """Is called for a whole round while no worker is held, and may use one."""
 
-    def start(
-        self, run: Run, seconds_left: float | None
-    ) -> tuple[Trial, Sequence[DatasetFiles]]: ...
+    def start(self, run: Run, seconds_left: float | None) -> tuple[Trial, Sequence[Dataset]]: ...
 
     def hear(self, run: Run, news: News) -> None: ...
 
@@ -41,7 +39,8 @@ class Search:
         self, trainer: Trainer, progress: JobProgress, seconds: float | None = None
     ) -> None:
         self._trainer, self._progress = trainer, progress
-        self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        self._began = time.monotonic()
+        self._deadline = self._began + (math.inf if seconds is None else seconds)
         self._failures: dict[int, PgKerasError] = {}
         self._jobs: dict[Job, tuple[Needs, Run | None]] = {}
         self.losses: dict[int, float] = {}  # infinite after a failure
@@ -79,9 +78,9 @@ class Search:
             asked = [job for job, (_, run) in self._jobs.items() if run is None]
             for job in asked[len(queue) :]:
                 self._end(job)
-            if len(asked) < len(queue) and len(self._jobs) < MAX_WORKERS:
+            if len(asked) < len(queue) and len(self._jobs) < engine.SITE.limits.jobs:
                 needs = queue[len(asked)][0]
-                job = engine.start_job(needs, is_one_of_many)
+                job = engine.start_job(needs, is_one_of_many, time.monotonic() - self._began)
                 self._jobs[job] = needs, None
                 continue
             spi.check_cancel()
@@ -106,6 +105,8 @@ class Search:
         try:
             outcome: Trained | PgKerasError | None = step()
         except PgKerasError as error:
+            if error.sqlstate == SqlState.CANCELLED:
+                raise
             outcome = self._failures[run.key] = error
             spi.warning(f"trial {run.key} failed: {error}", error.detail or error.hint)
         if outcome:

@@ -3,24 +3,25 @@
 import pickle
 from contextlib import ExitStack
 
-from pgkeras.db.job_files import FOLDER
-from pgkeras.engine.dataset import scratch_file
+import numpy as np
+
+from pgkeras.db import engine
 from pgkeras.model.trials import Trained
 
 
 class Shelf(ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self._file = self.enter_context(scratch_file(FOLDER))
-        self._places: dict[int, int] = {}
+        self._store = self.enter_context(engine.lease()).new_store([1])
+        self._places: dict[int, tuple[int, int]] = {}
 
     def put(self, key: int, trained: Trained) -> None:
-        self._places[key] = self._file.seek(0, 2)
-        pickle.dump(trained, self._file)
+        start = self._store.count
+        self._store.append(np.frombuffer(pickle.dumps(trained), np.uint8))
+        self._places[key] = start, self._store.count
 
     def get(self, key: int) -> Trained | None:
         if key not in self._places:
             return None
-        self._file.seek(self._places[key])
-        trained: Trained = pickle.load(self._file)
+        trained: Trained = pickle.loads(self._store.read(0, *self._places[key], np.uint8).data)
         return trained

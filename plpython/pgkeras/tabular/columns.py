@@ -79,13 +79,13 @@ class Vocabulary(dict[str | None, int]):
         characters: int | None = MAX_CATEGORY_CHARACTERS,
     ) -> None:
         self._column = column
-        self._characters = characters
+        self.characters = characters
         self._grows = known is None
         self.texts = list(known or ())
         super().__init__((text, code) for code, text in enumerate(self.texts, 1))
 
     def __missing__(self, text: str | None) -> int:
-        canonical = text and self._column.canonical(text)[: self._characters]
+        canonical = text and self._column.canonical(text)[: self.characters]
         code = self.get(canonical, OTHER)
         if code == OTHER and self._grows and len(self.texts) < MAX_TRACKED_VALUES:
             self.texts.append(canonical)
@@ -94,6 +94,14 @@ class Vocabulary(dict[str | None, int]):
         if len(self) < 2 * len(self.texts) and len(text or "") <= MAX_CATEGORY_CHARACTERS:
             self[text] = code
         return code
+
+    def codes_of(self, texts: Sequence[str | None]) -> list[int] | None:
+        """By the codes of another vocabulary with these texts. None means that they stay."""
+        if self._grows and not self.texts:
+            self.texts += texts
+            self.update((text, code) for code, text in enumerate(texts, 1))
+            return None
+        return [OTHER, *map(self.__getitem__, texts)]
 
 
 class Reading:
@@ -105,6 +113,10 @@ class Reading:
         bounds = [0, *accumulate(column.width for column in self.columns)]
         self.spans = [slice(*pair) for pair in pairwise(bounds)]
         self.width = bounds[-1]
+
+    def without_last(self, count: int) -> "Reading":
+        parts = list(zip(self.columns, self.vocabularies, strict=True))
+        return Reading(parts[: len(parts) - count])
 
     def coder(self, position: int) -> Callable[[str | None], int]:
         vocabulary = self.vocabularies[position]

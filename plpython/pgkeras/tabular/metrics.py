@@ -1,84 +1,90 @@
 """How good predictions are. The definitions are scikit-learn's."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pgkeras.tabular.columns import Doubles
+from pgkeras.tabular.moments import Moments
+from pgkeras.tabular.roc import Curves
 from pgkeras.tabular.targets import Target, Task
 
 _EPSILON = float(np.finfo(np.float32).eps)
-MOST_CLASSES_FOR_AUC = 100  # it needs every probability of every row at once
+MOST_CLASSES_FOR_AUC = 100  # each has a curve of its own
 
 
 class Tally:
-    """Gathers one target's predictions beside the truth, block by block."""
+    """Sums up one target's predictions beside the truth, block by block."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.names = list(target.classes)  # then those that the model does not know
-        self._blocks: defaultdict[str, list[np.ndarray]] = defaultdict(list)
+        self.rows = 0
+        self._sums: defaultdict[str, Any] = defaultdict(float)
+        self._truth = Moments()
+        self._cells: Counter[int] = Counter()  # actual * the number of classes + predicted
+        self._curved = range(1, 2) if target.task is Task.BINARY else range(len(target.classes))
+        if target.has_one_class and len(target.classes) > MOST_CLASSES_FOR_AUC:
+            self._curved = range(0)
+        self._curves = Curves(len(self._curved))
 
     def add(self, truth: Doubles, outputs: Doubles) -> None:
         """Skips rows without a target."""
         known = ~np.isnan(truth).any(axis=1)
         truth, outputs = truth[known], outputs[known]
-        columns: dict[str, np.ndarray] = {"truth": truth, "scores": outputs}
+        self.rows += len(truth)
+        if self.target.task is Task.REGRESSION:
+            self._truth.add(truth)
+            self._sums["squared"] += np.square(outputs - truth).sum(axis=0)
+            self._sums["absolute"] += abs(outputs - truth).sum(axis=0)
+            return
         if self.target.has_one_class:
             scores, actual = self.target.probabilities(outputs), truth[:, 0].astype(np.intp)
             is_class = actual < scores.shape[1]
-            columns = {
-                "truth": actual,
-                "predicted": scores.argmax(axis=1),
-                "likelihood": scores[np.arange(len(actual)), actual * is_class] * is_class,
-                "scores": scores
-                if scores.shape[1] <= MOST_CLASSES_FOR_AUC
-                else scores[:, :0].copy(),
-            }
-        for name, column in columns.items():
-            self._blocks[name].append(column)
-
-    @property
-    def rows(self) -> int:
-        return sum(map(len, self._blocks["truth"]))
+            likelihood = scores[np.arange(len(actual)), actual * is_class, None] * is_class[:, None]
+            cells = np.unique(actual * scores.shape[1] + scores.argmax(axis=1), return_counts=True)
+            self._cells.update(dict(zip(*(x.tolist() for x in cells), strict=True)))
+            self._curves.add(truth == self._curved, scores[:, self._curved])
+        else:
+            real, claimed = truth == 1, outputs > 0.5
+            likelihood = np.where(real, outputs, 1 - outputs)
+            self._sums["counts"] += np.array([real & claimed, claimed, real]).sum(axis=1)
+            self._curves.add(real, outputs)
+        self._sums["log"] -= np.log(likelihood.clip(_EPSILON, 1 - _EPSILON)).sum(axis=0)
 
     def loss(self) -> float:
         """The figure by which models are compared: rmse, or log_loss."""
         if self.target.task is Task.REGRESSION:
-            return float(np.sqrt(np.square(self._errors()).mean(axis=0)).mean())
-        if self.target.has_one_class:
-            likelihood = self._all("likelihood")
-        else:
-            likelihood = np.where(self._all("truth"), self._all("scores"), 1 - self._all("scores"))
-        return float(-np.log(likelihood.clip(_EPSILON, 1 - _EPSILON)).mean())
+            return float(np.sqrt(self._mean("squared")).mean())
+        return float(self._mean("log").mean())
 
     def metrics(self) -> dict[str, float | None]:
         if self.target.task is Task.REGRESSION:
-            errors, truth = self._errors(), self._all("truth")
-            unexplained, spread = np.square(errors).mean(axis=0), truth.var(axis=0)
+            unexplained, spread = self._mean("squared"), self._truth.variance
             r2 = np.where(
                 spread > 0, 1 - unexplained / np.where(spread > 0, spread, 1), unexplained == 0
             )
-            return {"rmse": self.loss(), "mae": float(abs(errors).mean()), "r2": float(r2.mean())}
+            mae = float(self._mean("absolute").mean())
+            return {"rmse": self.loss(), "mae": mae, "r2": float(r2.mean())}
         if self.target.has_one_class:
-            actual, predicted = self._all("truth"), self._all("predicted")
-            size, right = len(self.names), actual == predicted
-            counts = np.array(
-                [np.bincount(x, minlength=size) for x in (actual[right], predicted, actual)]
-            )
+            cells, rows = np.array(list(self._cells.items())).T
+            actual, predicted = np.divmod(cells, len(self.target.classes))
+            pairs = (actual, rows * (actual == predicted)), (predicted, rows), (actual, rows)
+            counts = np.array([np.bincount(*pair, len(self.names)) for pair in pairs])
+            accuracy = counts[0].sum() / self.rows
             counts = (
                 counts[:, 1:2] if self.target.task is Task.BINARY else counts[:, counts.any(axis=0)]
             )
         else:
-            actual, predicted = self._all("truth") == 1, self._all("scores") > 0.5
-            right = actual == predicted
-            counts = np.array([x.sum(axis=0) for x in (actual & predicted, predicted, actual)])
+            counts = self._sums["counts"]
+            accuracy = 1 - (counts[1] + counts[2] - 2 * counts[0]).mean() / self.rows
         hits, claimed, real = counts
         areas = [np.trapezoid(tpr, fpr) for _, _, fpr, tpr in self.roc_curves()]
         return {
-            "accuracy": float(right.mean()),
+            "accuracy": float(accuracy),
             "roc_auc": float(np.mean(areas)) if areas else None,
             "log_loss": self.loss(),
             "precision": float(np.mean(hits / np.maximum(claimed, 1))),
@@ -88,35 +94,18 @@ class Tally:
 
     def confusion(self) -> list[tuple[str, str, int]]:
         """Actual, predicted and count. With many classes, empty cells are left out."""
-        size = len(self.names)
-        cells, counts = np.unique(
-            self._all("truth") * size + self._all("predicted"), return_counts=True
-        )
-        found = dict(zip(cells.tolist(), counts.tolist(), strict=True))
-        shown = range(size * size) if size <= MOST_CLASSES_FOR_AUC else found
-        return [
-            (self.names[cell // size], self.names[cell % size], found.get(cell, 0))
-            for cell in shown
-        ]
+        size, known = len(self.names), len(self.target.classes)
+        found = {divmod(cell, known): count for cell, count in sorted(self._cells.items())}
+        shown = product(range(size), range(size)) if size <= MOST_CLASSES_FOR_AUC else found
+        return [(self.names[x], self.names[y], found.get((x, y), 0)) for x, y in shown]
 
-    def roc_curves(self) -> list[tuple[str, Doubles, Doubles, Doubles]]:
+    def roc_curves(self) -> Iterator[tuple[str, Doubles, Doubles, Doubles]]:
         """Each class against the rest, where both occur: thresholds, false and true rates."""
-        truth, scores = self._all("truth"), self._all("scores")
-        curves = []
-        for at in [1] if self.target.task is Task.BINARY else range(scores.shape[1]):
-            positive = truth == at if self.target.has_one_class else truth[:, at] == 1
-            if positive.any() and not positive.all():
-                curves.append((self.names[at], *_roc(positive, scores[:, at])))
-        return curves
+        return ((self.names[self._curved[at]], x, y, z) for at, x, y, z in self._curves.rates())
 
-    def _errors(self) -> Doubles:
-        errors: Doubles = self._all("scores") - self._all("truth")
-        return errors
-
-    def _all(self, name: str) -> np.ndarray:
-        blocks = self._blocks[name]
-        blocks[:] = [np.concatenate(blocks)] if len(blocks) > 1 else blocks
-        return blocks[0]
+    def _mean(self, name: str) -> Doubles:
+        means: Doubles = self._sums[name] / self.rows
+        return means
 
 
 def combined_metrics(tallies: Sequence[Tally]) -> dict[str, float | None]:
@@ -132,15 +121,3 @@ def combined_metrics(tallies: Sequence[Tally]) -> dict[str, float | None]:
     return means | {
         f"{target}.{name}": value for target, found in each.items() for name, value in found.items()
     }
-
-
-def _roc(positive: NDArray[np.bool_], scores: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-    order = np.argsort(-scores)
-    ends = np.flatnonzero(np.r_[np.diff(scores[order]) != 0, True])
-    hits = np.cumsum(positive[order])[ends]
-    misses = ends + 1 - hits
-    return (
-        np.r_[np.inf, scores[order][ends]],
-        np.r_[0, misses / misses[-1]],
-        np.r_[0, hits / hits[-1]],
-    )

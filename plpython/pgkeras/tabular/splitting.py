@@ -5,8 +5,8 @@ matter, and a row that one version did not train on is held out from the next on
 """
 
 import zlib
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,25 @@ from pgkeras.tabular.columns import Doubles, Mask, Raw
 Hashes: TypeAlias = NDArray[np.uint64]
 
 _NUMBER_STRATA = 10
+_MOST_SORTED = 1 << 18  # rows
+_DRAW_BITS, _OTHER_BITS = np.uint64(40), np.uint64(24)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Traits(NamedTuple):
+    """Each row's hash, and its time or target, in blocks."""
+
+    rows: int
+    blocks: Callable[[], Iterator[tuple[Hashes, Doubles]]]
+
+    def sample(self) -> tuple[Hashes, Doubles]:
+        """All rows, if they are few enough to sort."""
+        random, kept = np.random.default_rng(0), []
+        for hashes, values in self.blocks():
+            chosen = random.random(len(hashes)) < _MOST_SORTED / self.rows
+            kept.append((hashes[chosen], values[chosen]))
+        hashes, values = map(np.concatenate, zip(*kept, strict=True))
+        return hashes, values
 
 
 def hash_rows(raw: Raw) -> Hashes:
@@ -31,52 +49,83 @@ def text_hashes(texts: Sequence[str | None]) -> Doubles:
     return np.array([0, *(zlib.crc32(repr(text).encode()) for text in texts)], np.float64)
 
 
-def tell_apart(hashes: Hashes) -> Hashes:
-    """Numbers the copies of a row, so that they do not all fall on one side."""
-    if np.diff(np.sort(hashes)).all():
-        return hashes
-    order = np.argsort(hashes)
-    places = np.arange(len(order))
-    starts = np.r_[True, np.diff(hashes[order]) != 0]
-    copies = np.empty_like(hashes)
-    copies[order] = places - np.maximum.accumulate(places * starts)
-    return hashes + copies * _ODD
+def told_apart(traits: Traits) -> Traits:
+    """Numbers the copies of a row, so that they do not all fall on one side.
+
+    It may miss those that are too few to occur twice in the sample.
+    """
+    distinct, counts = np.unique(traits.sample()[0], return_counts=True)
+    copied = distinct[counts > 1]
+
+    def blocks() -> Iterator[tuple[Hashes, Doubles]]:
+        seen = np.zeros(len(copied), np.intp)
+        for hashes, values in traits.blocks():
+            places = np.searchsorted(copied, hashes).clip(max=len(copied) - 1)
+            rows = np.flatnonzero(copied[places] == hashes)
+            rows = rows[np.argsort(places[rows], kind="stable")]
+            places, numbered = places[rows], hashes.copy()
+            numbers = seen[places] + np.arange(len(rows)) - np.searchsorted(places, places)
+            numbered[rows] += numbers.astype(np.uint64) * _ODD
+            seen += np.bincount(places, minlength=len(seen))
+            yield numbered, values
+
+    return Traits(traits.rows, blocks) if len(copied) else traits
 
 
-def number_strata(values: Doubles, fraction: float) -> NDArray[np.intp]:
-    count = int(np.clip(len(values) * fraction // 2, 1, _NUMBER_STRATA))
-    edges = np.quantile(values[:: len(values) // 100_000 | 1], np.arange(1, count) / count)
-    return np.searchsorted(edges, values)
+def stratified(traits: Traits, is_number: bool, fraction: float, salt: int) -> Iterator[Mask]:
+    """The same share of each class, or range of a number, but never all of one.
+
+    Strata too large to sort get their share by chance.
+    """
+    edges = np.empty(0)
+    if is_number:
+        count = int(np.clip(traits.rows * fraction // 2, 1, _NUMBER_STRATA))
+        edges = np.quantile(traits.sample()[1], np.arange(1, count) / count)
+
+    def stratum(values: Doubles) -> NDArray[np.intp]:
+        return np.searchsorted(edges, values) if is_number else values.astype(np.intp)
+
+    def keyed() -> Iterator[tuple[NDArray[np.intp], Hashes]]:
+        for hashes, values in traits.blocks():
+            strata = stratum(values)
+            yield (
+                strata,
+                strata.astype(np.uint64) << _DRAW_BITS | _draw(hashes, salt) >> _OTHER_BITS,
+            )
+
+    counts = np.zeros(0, np.intp)
+    for _, values in traits.blocks():
+        found = np.bincount(stratum(values), minlength=len(counts))
+        counts = found + np.pad(counts, (0, len(found) - len(counts)))
+    limits = (np.arange(len(counts), dtype=np.uint64) << _DRAW_BITS) + int(fraction * 2**40)
+    order = np.argsort(counts, kind="stable")
+    counts[order[np.cumsum(counts[order]) > _MOST_SORTED]] = 0
+    if counts.any():
+        keys = np.sort(np.concatenate([keys[counts[strata] > 0] for strata, keys in keyed()]))
+        # Rounding the running total lets small strata add up to their share.
+        held = np.diff(np.rint(np.cumsum(counts) * fraction), prepend=0).astype(np.intp)
+        first_kept = np.cumsum(counts) - counts + np.clip(held, 0, np.maximum(counts - 1, 0))
+        limits[counts > 0] = keys[first_kept[counts > 0]]
+    return (keys < limits[strata] for strata, keys in keyed())
 
 
-def stratified(hashes: Hashes, strata: NDArray[np.intp], fraction: float, salt: int) -> Mask:
-    """The same share of each stratum, but never all of one."""
-    keys = strata.astype(np.uint64) << np.uint64(40) | _draw(hashes, salt) >> np.uint64(24)
-    counts = np.bincount(strata)
-    # Rounding the running total lets small strata add up to their share.
-    held = np.diff(np.rint(np.cumsum(counts) * fraction), prepend=0).astype(np.intp)
-    first_kept = np.cumsum(counts) - counts + np.clip(held, 0, np.maximum(counts - 1, 0))
-    mask: Mask = keys < np.sort(keys)[first_kept][strata]
-    return mask
+def by_group(traits: Traits, fraction: float, salt: int) -> Iterator[Mask]:
+    return _last(traits, lambda hashes, _: _draw(hashes, salt), fraction)
 
 
-def by_group(groups: Hashes, fraction: float, salt: int) -> Mask:
-    return _last(_draw(groups, salt), fraction)
-
-
-def by_time(times: Doubles, fraction: float) -> Mask:
+def by_time(traits: Traits, fraction: float) -> Iterator[Mask]:
     """The latest rows. Those without a time stay in training."""
-    return _last(np.where(np.isnan(times), -np.inf, times), fraction)
+    return _last(traits, lambda _, times: np.where(np.isnan(times), -np.inf, times), fraction)
 
 
-def _last(values: np.ndarray, fraction: float) -> Mask:
+def _last(
+    traits: Traits, rank: Callable[[Hashes, Doubles], np.ndarray], fraction: float
+) -> Iterator[Mask]:
     """Cuts between two different values, as near to the fraction as that allows."""
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 2:
-        return np.zeros(len(values), bool)
-    last_kept = np.abs(np.cumsum(counts)[:-1] - (1 - fraction) * len(values)).argmin()
-    mask: Mask = values > distinct[last_kept]
-    return mask
+    distinct, counts = np.unique(rank(*traits.sample()), return_counts=True)
+    gaps = np.abs(np.cumsum(counts)[:-1] - (1 - fraction) * counts.sum())
+    last_kept = distinct[gaps.argmin() if len(gaps) else 0]
+    return (rank(*block) > last_kept for block in traits.blocks())
 
 
 def _draw(hashes: Hashes, salt: int) -> Hashes:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
@@ -22,6 +22,7 @@ from pgkeras.tabular.columns import (
     Mask,
     Raw,
 )
+from pgkeras.tabular.moments import Moments
 
 MAX_CLASSES = 100_000
 _FEW_ROWS = 20
@@ -72,47 +73,67 @@ class Target:
         """For each row, the labels that apply."""
         return [array_text(compress(self.classes, row)) for row in (probabilities > 0.5).tolist()]
 
-    def truth(self, raw: Raw, texts: Sequence[str | None]) -> tuple[Doubles, list[str]]:
-        """Numbers, 0 or 1 for each label, or the class's place among the returned names.
+    @property
+    def truth_width(self) -> int:
+        if self.has_one_class:
+            return 1
+        return len(self.classes) if self.column.form is Form.TEXT else self.column.width
+
+    def truth_reader(
+        self, texts: Sequence[str | None]
+    ) -> tuple[Callable[[Raw], Doubles], list[str]]:
+        """It gives numbers, 0 or 1 for each label, or the class's place among the returned names.
 
         Those start with the known classes. A row without a target holds NaN.
         """
         names = self.places.copy()
         if self.column.form is not Form.TEXT:
-            values = np.where(np.isfinite(raw), raw, np.nan).astype(np.float64)
-            if self.has_one_class:  # one-hot arrays
-                values = values.argmax(axis=1)[:, None] + 0 * values.sum(axis=1, keepdims=True)
-            return values, list(names)
-        table = np.full((len(texts) + 1, 1 if self.has_one_class else len(names)), np.nan)
+            return self._numeric_truth, list(names)
+        table = np.full((len(texts) + 1, self.truth_width), np.nan)
         for code, text in enumerate(texts, 1):
             if text is not None and self.has_one_class:
                 table[code] = names.setdefault(text, len(names))
             elif text is not None:
                 table[code] = 0
                 table[code, [names[label] for label in _labels(text) if label in names]] = 1
-        return table[_codes(self.column, raw)], list(names)
+        return lambda raw: table.take(_codes(self.column, raw), axis=0), list(names)
+
+    def _numeric_truth(self, raw: Raw) -> Doubles:
+        values = np.where(np.isfinite(raw), raw, np.nan).astype(np.float64)
+        if self.has_one_class:  # one-hot arrays
+            values = values.argmax(axis=1)[:, None] + 0 * values.sum(axis=1, keepdims=True)
+        return values
 
 
 def names_a_class(name: str) -> bool:
     return bool(_NAMES_A_CLASS.search(name))
 
 
-def present(column: Column, raw: Raw, texts: Sequence[str | None]) -> Mask:
-    """Which rows have a target."""
+def presence(column: Column, texts: Sequence[str | None]) -> Callable[[Raw], Mask]:
+    """Tells which rows have a target."""
     if column.form is Form.TEXT:
-        return np.array([False, *(text is not None for text in texts)]).take(_codes(column, raw))
-    whole: Mask = np.isfinite(raw).all(axis=1)
-    return whole
+        table = np.array([False, *(text is not None for text in texts)])
+        return lambda raw: table.take(_codes(column, raw))
+    return lambda raw: np.isfinite(raw).all(axis=1, keepdims=True)[:, 0]
+
+
+def telling_rows(column: Column, raw: Raw) -> Raw:
+    """A few, from which `learn_target` and `two_values` learn all that they would from `raw`."""
+    if column.form is Form.ARRAY:
+        kinds = 2 * ((raw == 0) | (raw == 1)).all(axis=1) + (raw.sum(axis=1) == 1)
+        return raw[np.unique(kinds, return_index=True)[1]]
+    return np.unique(raw)[: None if column.form is Form.TEXT else 3, None]
 
 
 def learn_target(
     column: Column,
     raw: Raw,
+    rows: int,
     texts: Sequence[str | None],
     wanted: str | None,
     order: Sequence[str] = (),
 ) -> Target:
-    """`raw` has no missing rows. `order` is that of an enum's values."""
+    """`raw` stands for so many rows, none missing. `order` is that of an enum's values."""
     if column.form is Form.TEXT:
         seen = np.flatnonzero(np.bincount(_codes(column, raw))).tolist()
         values = [str(texts[code - 1]) for code in seen]
@@ -125,7 +146,7 @@ def learn_target(
         target = _from_arrays(column, raw, wanted)
     else:
         target = Target(column, Task.REGRESSION, 1)
-    check_target(target, wanted, len(raw))
+    check_target(target, wanted, rows)
     return target
 
 
@@ -136,10 +157,9 @@ def two_values(raw: Raw) -> list[float] | None:
     return ends if ends[0] < ends[1] and ((finite == ends[0]) | (finite == ends[1])).all() else None
 
 
-def standardised(target: Target, truth: Doubles) -> Target:
-    spread = truth.std(axis=0)
-    scale = np.where(spread > 0, spread, 1)
-    return replace(target, centre=tuple(truth.mean(axis=0).tolist()), scale=tuple(scale.tolist()))
+def standardised(target: Target, moments: Moments) -> Target:
+    scale = np.sqrt(np.where(moments.variance > 0, moments.variance, 1))
+    return replace(target, centre=tuple(moments.mean.tolist()), scale=tuple(scale.tolist()))
 
 
 def task_name(targets: Sequence[Target]) -> str:

@@ -1,16 +1,15 @@
 """The examples as a worker takes them."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 
-from pgkeras.api.training.examples import Examples
-from pgkeras.db.job_files import FOLDER
-from pgkeras.engine.dataset import DatasetFiles
+from pgkeras.api.training.examples import Block, Examples
+from pgkeras.engine.lease import Lease
 from pgkeras.model.shapes import Floats, rows_per_pass
 from pgkeras.model.specs import Layout
+from pgkeras.model.store import Dataset
 from pgkeras.tabular.columns import Doubles
 from pgkeras.tabular.recipe import split_inputs
 from pgkeras.tabular.targets import Target
@@ -23,41 +22,36 @@ class Labelling:
     takes_class_numbers: tuple[bool, ...]
 
 
-class EncodedRows(ExitStack):
-    def __init__(self, examples: Examples) -> None:
-        super().__init__()
-        self._examples = examples
-        self._written: dict[Labelling, Sequence[DatasetFiles]] = {}
+class EncodedRows:
+    def __init__(self, lease: Lease, examples: Examples) -> None:
+        self._lease, self._examples = lease, examples
+        self._written: dict[Labelling, Sequence[Dataset]] = {}
 
-    def datasets(self, labelling: Labelling) -> Sequence[DatasetFiles]:
+    def datasets(self, labelling: Labelling) -> Sequence[Dataset]:
         """The training rows, and the held-out ones if there are any."""
         if labelling not in self._written:
             self._written[labelling] = self._write(labelling)
         return self._written[labelling]
 
-    def _write(self, labelling: Labelling) -> Sequence[DatasetFiles]:
-        examples, layout = self._examples, labelling.layout
-        masks = [mask for mask in (examples.trained, examples.held) if mask.any()]
-        datasets = [self.enter_context(DatasetFiles(FOLDER, layout)) for _ in masks]
-        size = rows_per_pass(
-            sum(np.prod(shape, dtype=int) for shape in layout.inputs + layout.targets)
-        )
-        for rows, raw in examples.blocks():
-            for start in range(0, len(raw), size):
-                part = slice(rows.start + start, min(rows.start + start + size, rows.stop))
-                columns = split_inputs(examples.encoder(raw[start : start + size]), layout.inputs)
-                columns += self._answers(labelling, part)
-                for dataset, mask in zip(datasets, masks, strict=True):
-                    for file, column in zip(dataset.files, columns, strict=True):
-                        file.write(column.compress(mask[part], axis=0).data)
-        return datasets
+    def _write(self, labelling: Labelling) -> Sequence[Dataset]:
+        layout, row_bytes = labelling.layout, Dataset(labelling.layout).row_bytes
+        trained, held = (self._lease.new_store(row_bytes) for _ in range(2))
+        size = rows_per_pass(sum(row_bytes) // 4)
+        for whole in self._examples.blocks():
+            for start in range(0, len(whole.raw), size):
+                block = whole.part(slice(start, start + size))
+                answers = self._answers(labelling, block)
+                columns = split_inputs(self._examples.encoded(block.raw), layout.inputs) + answers
+                for store, mask in ((trained, ~block.held), (held, block.held)):
+                    store.append(*(column.compress(mask, axis=0) for column in columns))
+        return [Dataset(layout, store.parts) for store in (trained, held) if store.parts]
 
-    def _answers(self, labelling: Labelling, rows: slice) -> list[Floats]:
-        truths, columns = iter(self._examples.truths), []
+    def _answers(self, labelling: Labelling, block: Block) -> list[Floats]:
+        truths, columns = iter(block.truths), []
         for group, by_number in zip(labelling.groups, labelling.takes_class_numbers, strict=True):
-            columns.append(np.hstack([_labels(t, next(truths)[rows], by_number) for t in group]))
-        if self._examples.weights is not None:
-            columns.append(self._examples.weights[rows])
+            columns.append(np.hstack([_labels(t, next(truths), by_number) for t in group]))
+        if self._examples.is_weighted:
+            columns.append(self._examples.weights(block))
         return [column.astype(np.float32) for column in columns]
 
 

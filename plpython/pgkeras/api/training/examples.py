@@ -1,110 +1,138 @@
-"""Reads the rows once, splits them, and learns the encoders and targets from what it has read."""
+"""Splits the rows, and learns the targets and encoders, in passes that hold no fact of each row."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from pgkeras.api.classes import class_weights
+from pgkeras.api.training.holdout import HeldOut, default_fraction, stored_traits
+from pgkeras.api.training.labels import Labels
 from pgkeras.api.training.options import Options
 from pgkeras.api.training.selection import IDENTIFIES, Selection
 from pgkeras.db import spi
-from pgkeras.db.job_files import FOLDER
-from pgkeras.db.progress import JobProgress
+from pgkeras.db.raw_rows import RawRows
 from pgkeras.db.relations import Source
-from pgkeras.engine.dataset import scratch_file
-from pgkeras.errors import PgKerasError, SqlState, excerpt
+from pgkeras.engine.lease import Lease
+from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.shapes import Floats
 from pgkeras.tabular import splitting
-from pgkeras.tabular.columns import Column, Doubles, Form, Mask, Raw, Reading, growing
+from pgkeras.tabular.columns import Column, Doubles, Form, Mask, Raw, Reading
 from pgkeras.tabular.features import Encoder, Feature
 from pgkeras.tabular.leaks import LeakFinder
 from pgkeras.tabular.learning import TextCounts, learn_categories, learn_numbers, only_identifies
+from pgkeras.tabular.moments import Moments
 from pgkeras.tabular.networks import fixed_weights
-from pgkeras.tabular.raw_file import RawFile
 from pgkeras.tabular.recipe import LeftOut, Recipe
-from pgkeras.tabular.targets import Target, Task, learn_target, present, two_values
+from pgkeras.tabular.targets import Task
 
-MAX_INPUT_VALUES = 10_000_000  # in one row
-_HELD_OUT = 0.1
-_LEAST_HELD_OUT = 25  # rows, while that is at most a fifth
 _SAMPLE_ROWS, _SAMPLE_VALUES = 50_000, 2_000_000
+_BLOCK_VALUES = 1 << 17
 
 
-class Examples(ExitStack):
-    """Per-row facts are arrays over all rows read, in which `trained` and `held` pick."""
+class Block(NamedTuple):
+    """Rows that have their targets."""
 
-    def __init__(self, selection: Selection, options: Options, rival: Reading | None) -> None:
-        """`rival` is another version's reading of the same rows."""
-        super().__init__()
-        self._selection, self._options = selection, options
-        parts = [growing(candidate.column) for candidate in selection.candidates]
-        parts += [growing(column, is_target=True) for column in selection.targets]
-        self._content = range(len(parts))
-        self._target_places = range(len(selection.candidates), len(parts))
-        helpers = [c for c in (selection.weight, selection.group, selection.time) if c]
-        helpers += selection.keys
-        self._helpers = {column: at for at, column in enumerate(helpers, len(parts))}
-        self._reading = Reading(parts + [(column, None) for column in helpers])
-        if self._reading.width > MAX_INPUT_VALUES:
-            raise PgKerasError(
-                f"a row has {self._reading.width} values, and the limit is {MAX_INPUT_VALUES}",
-                "Use smaller arrays.",
-                SqlState.OVER_LIMIT,
-            )
-        self._readings = [self._reading, *([rival] if rival else [])]
-        self._files = [
-            RawFile(self.enter_context(scratch_file(FOLDER)), r.width, spi.check_cancel)
-            for r in self._readings
-        ]
+    raw: Raw
+    truths: list[Doubles]
+    held: Mask
 
-    def read(self, source: Source, validation: Source | None, progress: JobProgress) -> None:
-        self._source, counts = source, []
-        streams = [source.blocks(self._readings)]
-        if validation:  # which need not have the key
-            keyless = self._without_keys()
-            streams.append(validation.blocks([keyless, *self._readings[1:]]))
-        for stream in streams:
-            for block in stream:
-                if padding := self._reading.width - block.raws[0].shape[1]:
-                    block.raws[0] = np.pad(block.raws[0], ((0, 0), (0, padding)))
-                for file, raw in zip(self._files, block.raws, strict=True):
-                    file.append(raw)
-                progress.update(rows_read=self._files[0].rows)
-            counts.append(self._files[0].rows)
-        self._own_rows = counts[0]
-        if not counts[0] or (counts[-1] == counts[0] and validation):
-            empty = validation if validation and counts[0] else source
-            raise PgKerasError(f"{empty.title} is empty", "Give some rows.", SqlState.BAD_DATA)
+    def part(self, rows: slice) -> "Block":
+        return Block(self.raw[rows], [truth[rows] for truth in self.truths], self.held[rows])
 
-    def prepare(self, earlier: Recipe | None, salt: int) -> None:
-        self._gather_small_columns()
-        self._learn_targets(earlier)
-        self.held = self._hold_out(salt) & self._usable
-        self.trained = self._usable & ~self.held
-        self.skipped_rows = int((~self._usable).sum())
-        if not self.trained.any():
-            raise self._no_rows()
-        self.weights = self._weights()
-        self._learn_features()
-        self.encoder = Encoder(self.features)
+
+class Examples:
+    def __init__(self, lease: Lease, selection: Selection, options: Options) -> None:
+        self._lease, self._selection, self._options = lease, selection, options
+        self._reading = selection.reading()
         self._bin_weights: dict[int, dict[str, list[Floats]]] = {}
 
-    def blocks(self) -> Iterator[tuple[slice, Raw]]:
-        """Raw rows as the learned features read them."""
-        return ((rows, self._recoded(raw)) for rows, raw in self._files[0].blocks())
+    def read(
+        self,
+        source: Source,
+        validation: Source | None,
+        rival: Reading | None,
+        report: Callable[[int], None],
+    ) -> None:
+        """`rival` is another version's reading of the same rows."""
+        self._source, self._rival = source, rival
+        self._block_rows = (
+            _BLOCK_VALUES // (self._reading.width + (rival.width if rival else 0)) + 1
+        )
+        wanted = [(source, self._reading)]
+        if validation:  # which need not have the key
+            wanted.append((validation, self._reading.without_last(len(self._selection.keys))))
+            for reading in filter(None, (wanted[1][1], rival)):
+                validation.raw_dtype(reading)  # which checks its columns, before any long work
+        self._stored: list[RawRows] = []
+        self._readers = []
+        for rows, reading in wanted:
+            stored = RawRows(self._lease, rows, [reading, *filter(None, [rival])], report)
+            if not stored.count:
+                raise PgKerasError(f"{rows.title} is empty", "Give some rows.", SqlState.BAD_DATA)
+            self._stored.append(stored)
+            self._readers.append(stored.reader(reading))
+        self._rows_read = sum(stored.count for stored in self._stored)
+        report(self._rows_read)
+
+    def prepare(self, earlier: Recipe | None, salt: int) -> None:
+        self._labels = labels = Labels(self._selection, self._reading)
+        counts = []
+        for reader in self._readers:
+            for raw in reader(self._block_rows):
+                labels.survey(raw)
+            counts.append(labels.rows)
+        if not counts[0]:
+            raise self._no_rows()
+        labels.learn(self._options.task, earlier.targets if earlier else None)
+        self.targets = labels.targets
+        self._hold_out(counts[0], salt)
+        self.held_rows = self._held_out.count
+        self.training_rows = labels.rows - self.held_rows
+        self.skipped_rows = self._rows_read - labels.rows
+        if not self.training_rows:
+            raise self._no_rows()
+        self._learn_features(*self._survey())
+        self.encoder = Encoder(self.features)
+
+    def blocks(self) -> Iterator[Block]:
+        start = 0
+        for raw in self._labelled():
+            held = self._held_out.between(start, start := start + len(raw))
+            yield Block(raw, self._labels.truths(raw), held)
+
+    def encoded(self, raw: Raw) -> Floats:
+        """It may change `raw`."""
+        return self.encoder(self._recoded(raw))
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self._selection.weight) or self._options.class_weight is not None
+
+    def weights(self, block: Block) -> Doubles:
+        """Their mean over the training rows is 1."""
+        return self._given_weights(block) * self._class_factors.take(self._weight_classes(block))
+
+    def held_truths(self, start: int, stop: int) -> list[Doubles]:
+        return [
+            self._held_truths.read(at, start, stop, np.float64) for at in range(len(self.targets))
+        ]
 
     def rival_blocks(self) -> Iterator[Raw]:
-        return (
-            raw[self.held[rows]] for rows, raw in self._files[1].blocks() if self.held[rows].any()
-        )
+        assert self._rival
+        start = 0
+        for stored, reader in zip(self._stored, self._readers, strict=True):
+            theirs, size = stored.reader(self._rival), self._block_rows
+            for ours, raw in zip(reader(size), theirs(size), strict=True):
+                raw = raw[self._labels.labelled(ours)]
+                if (held := self._held_out.between(start, start := start + len(raw))).any():
+                    yield raw[held]
 
     def warn_of_leaks(self) -> None:
-        for target, truth in zip(self.targets, self.truths, strict=True):
+        for target, truth in zip(self.targets, self.sample_truths, strict=True):
             if truth.shape[1] > 1:
                 continue
-            finder = LeakFinder(truth[self.sampled, 0], target.has_one_class)
+            finder = LeakFinder(truth[:, 0], target.has_one_class)
             slot = 0
             for feature in self.features:
                 column = feature.column
@@ -120,141 +148,133 @@ class Examples(ExitStack):
     def bin_weights(self, bins: int) -> dict[str, list[Floats]]:
         if bins not in self._bin_weights:
             numbers = self.encoder(self.sample)[:, : self.encoder.smooth_count]
-            truths = [truth[self.sampled] for truth in self.truths]
-            self._bin_weights[bins] = fixed_weights(bins, numbers, self.targets, truths)
+            self._bin_weights[bins] = fixed_weights(bins, numbers, self.targets, self.sample_truths)
         return self._bin_weights[bins]
 
-    def _without_keys(self) -> Reading:
-        count = len(self._reading.columns) - len(self._selection.keys)
-        return Reading(
-            list(zip(self._reading.columns, self._reading.vocabularies, strict=True))[:count]
-        )
+    def _labelled(self) -> Iterator[Raw]:
+        for reader in self._readers:
+            for raw in reader(self._block_rows):
+                if (mask := self._labels.labelled(raw)).any():
+                    yield raw if mask.all() else raw[mask]
 
-    def _gather_small_columns(self) -> None:
-        start = self._reading.spans[self._target_places[0]].start
-        self._small = self._files[0].columns(range(start, self._reading.width))
-        self._small_start = start
+    def _helper(self, raw: Raw, column: Column) -> Doubles:
+        place = self._selection.helper_place(column)
+        return raw[:, self._reading.spans[place].start].astype(np.float64)
 
-    def _column(self, place: int) -> Raw:
-        span = self._reading.spans[place]
-        return self._small[:, span.start - self._small_start : span.stop - self._small_start]
-
-    def _helper(self, column: Column) -> Doubles:
-        return self._column(self._helpers[column])[:, 0].astype(np.float64)
-
-    def _learn_targets(self, earlier: Recipe | None) -> None:
-        read = [self._read_target(at, earlier is None) for at in self._target_places]
-        self._usable: Mask = np.logical_and.reduce([present(*parts) for parts in read])
-        if not self._usable[: self._own_rows].any():
-            raise self._no_rows()
-        self.targets: list[Target] = list(earlier.targets) if earlier else []
-        self.truths: list[Doubles] = []
-        for at, (column, raw, texts) in enumerate(read):
-            if not earlier:
-                oid = self._selection.target_columns[at].type_oid
-                order = spi.scalar("SELECT keras._enum_values($1)", (oid, "oid"))
-                self.targets.append(
-                    learn_target(column, raw[self._usable], texts, self._options.task, order)
-                )
-            truth, names = self.targets[at].truth(raw, texts)
-            known = len(self.targets[at].classes)
-            if self.targets[at].has_one_class and truth[self._usable].max() >= known:
-                raise PgKerasError(
-                    f'target "{column.name}" has a class that the model lacks: '
-                    f'"{excerpt(names[int(truth[self._usable].max())])}"',
-                    "Leave warm_start out, to train a model with other classes.",
-                    SqlState.BAD_DATA,
-                )
-            self.truths.append(truth)
-
-    def _read_target(self, place: int, may_guess: bool) -> tuple[Column, Raw, Sequence[str | None]]:
-        column, raw = self._reading.columns[place], self._column(place)
-        guesses = may_guess and self._options.task is None and column.form is Form.NUMBER
-        if guesses and (values := two_values(raw)):
-            shown = [
-                np.format_float_positional(np.float32(v) if column.type == "real" else v)
-                for v in values
-            ]
-            codes = np.select([raw == values[0], raw == values[1]], [1.0, 2.0], 3.0)
-            return replace(column, form=Form.TEXT), codes, [*map(column.canonical, shown), None]
-        return column, raw, self._reading.texts(place)
-
-    def _hold_out(self, salt: int) -> Mask:
-        rows, selection = self._files[0].rows, self._selection
-        if rows > self._own_rows:
-            return np.arange(rows) >= self._own_rows
-        usable, held = self._usable, np.zeros(rows, bool)
-        fraction = self._options.given.validation_fraction
-        if fraction is None:
-            fraction = float(np.clip(_LEAST_HELD_OUT / usable.sum(), _HELD_OUT, 2 * _HELD_OUT))
-        if fraction == 0:
-            return held
-        if selection.time:
-            held[usable] = splitting.by_time(self._helper(selection.time)[usable], fraction)
-        elif selection.group:
-            groups = splitting.hash_rows(self._helper(selection.group)[usable, None])
-            held[usable] = splitting.by_group(groups, fraction, salt)
-        else:
-            first = self.truths[0][usable, 0]
-            is_number = self.targets[0].task is Task.REGRESSION
-            strata = (
-                splitting.number_strata(first, fraction) if is_number else first.astype(np.intp)
-            )
-            held[usable] = splitting.stratified(self._row_hashes()[usable], strata, fraction, salt)
-        if (column := selection.time or selection.group) and not held.any():
+    def _hold_out(self, own_rows: int, salt: int) -> None:
+        selection, fraction = self._selection, self._options.given.validation_fraction
+        fraction = default_fraction(own_rows) if fraction is None else fraction
+        masks: Iterator[Mask] = iter(())
+        if is_drawn := fraction > 0 and len(self._readers) == 1:
+            traits = stored_traits(self._lease, self._traits())
+            if selection.time:
+                masks = splitting.by_time(traits, fraction)
+            elif selection.group:
+                masks = splitting.by_group(traits, fraction, salt)
+            else:
+                is_number = self.targets[0].task is Task.REGRESSION
+                traits = traits if selection.keys else splitting.told_apart(traits)
+                masks = splitting.stratified(traits, is_number, fraction, salt)
+        self._held_out = HeldOut(self._lease, masks, own_rows, self._labels.rows)
+        if is_drawn and (column := selection.time or selection.group) and not self._held_out.count:
             raise PgKerasError(
                 f'cannot split by column "{column.name}", which has only one value',
                 "Choose another column.",
                 SqlState.BAD_DATA,
             )
-        return held
 
-    def _row_hashes(self) -> splitting.Hashes:
-        if keys := self._selection.keys:
-            return splitting.hash_rows(np.column_stack([self._helper(key) for key in keys]))
-        reading, hashes = self._reading, []
+    def _traits(self) -> Iterator[tuple[splitting.Hashes, Doubles]]:
+        """Each row's hash, of its group, key or content, and its time or first target."""
+        selection, reading = self._selection, self._reading
+        keys = [key for key in (selection.time or selection.group,) if key] or selection.keys
+        content = range(0 if keys else len(selection.candidates) + len(selection.targets))
         tables = {
             reading.spans[at].start: splitting.text_hashes(reading.texts(at))
-            for at in self._content
+            for at in content
             if reading.columns[at].form is Form.TEXT
         }
-        for _, raw in self._files[0].blocks():
-            content = raw[:, : reading.spans[self._content[-1]].stop].astype(np.float64)
+        for raw in self._labelled():
+            if keys:
+                hashed = np.column_stack([self._helper(raw, key) for key in keys])
+            else:
+                hashed = raw[:, : reading.spans[content[-1]].stop].astype(np.float64)
             for slot, table in tables.items():
-                content[:, slot] = table[content[:, slot].astype(np.intp)]
-            hashes.append(splitting.hash_rows(content))
-        return splitting.tell_apart(np.concatenate(hashes))
+                hashed[:, slot] = table[hashed[:, slot].astype(np.intp)]
+            values = hashed if selection.time else self._labels.truths(raw)[0]
+            yield splitting.hash_rows(hashed), values[:, 0]
 
-    def _weights(self) -> Doubles | None:
-        column, by_class = self._selection.weight, self._options.class_weight
-        if column is None and by_class is None:
-            return None
-        weights = self._helper(column) if column else np.ones(len(self.trained))
-        if not (np.isfinite(weights) & (weights >= 0))[self._usable].all():
+    def _given_weights(self, block: Block) -> Doubles:
+        column = self._selection.weight
+        weights = self._helper(block.raw, column) if column else np.ones(len(block.raw))
+        if not (np.isfinite(weights) & (weights >= 0)).all():
             raise PgKerasError(
                 "weight_column holds NULL, or a negative or infinite number",
                 "Mend such rows, or leave them out with a query.",
                 SqlState.BAD_DATA,
             )
-        if by_class is not None:
-            classes = np.where(self._usable, self.truths[0][:, 0], 0).astype(np.intp)
-            weights *= class_weights(self.targets, by_class, classes[self.trained])[classes]
-        if not (mean := weights[self.trained].mean()) > 0:
+        return weights
+
+    def _weight_classes(self, block: Block) -> np.ndarray:
+        if self._options.class_weight is None or not self.targets[0].has_one_class:
+            return np.zeros(len(block.raw), np.intp)
+        return block.truths[0][:, 0].astype(np.intp)
+
+    def _survey(self) -> tuple[Raw, dict[int, np.ndarray]]:
+        """A sample of the training rows, and how often each text occurs among all of them."""
+        reading, rows = self._reading, self.training_rows
+        size = min(_SAMPLE_ROWS, max(64, _SAMPLE_VALUES // reading.width), rows)
+        chosen = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+        counts = {
+            at: np.zeros(len(reading.texts(at)) + 1, np.int64)
+            for at, candidate in enumerate(self._selection.candidates)
+            if candidate.column.form is Form.TEXT
+        }
+        self.moments = [Moments() for _ in self.targets]
+        self._held_truths = self._lease.new_store([8 * t.truth_width for t in self.targets])
+        class_rows, class_sums = np.zeros((2, len(self.targets[0].classes) or 1))
+        samples, before = [], 0
+        for block in self.blocks():
+            self._held_truths.append(*(truth[block.held] for truth in block.truths))
+            trained = np.flatnonzero(~block.held)
+            first, last = np.searchsorted(chosen, [before, before + len(trained)])
+            if len(picked := trained[chosen[first:last] - before]):
+                samples.append([values[picked] for values in (block.raw, *block.truths)])
+            before += len(trained)
+            for at, tally in counts.items():
+                np.add.at(tally, block.raw[trained, reading.spans[at].start].astype(np.intp), 1)
+            for target, moments, truth in zip(
+                self.targets, self.moments, block.truths, strict=True
+            ):
+                if target.task is Task.REGRESSION:
+                    moments.add(truth[trained])
+            if self.is_weighted:
+                classes = self._weight_classes(block)[trained]
+                np.add.at(class_rows, classes, 1)
+                np.add.at(class_sums, classes, self._given_weights(block)[trained])
+        if self.is_weighted:
+            self._settle_weights(class_rows, class_sums)
+        sample, *self.sample_truths = map(np.concatenate, zip(*samples, strict=True))
+        return sample, counts
+
+    def _settle_weights(self, class_rows: Doubles, class_sums: Doubles) -> None:
+        given, factors = self._options.class_weight, np.ones(len(class_rows))
+        if given is not None:
+            factors = class_weights(self.targets, given, class_rows)
+        if not (mean := factors @ class_sums / self.training_rows) > 0:
             raise PgKerasError(
                 "every row has the weight 0", "Give some a weight.", SqlState.BAD_DATA
             )
-        return weights / float(mean)
+        self._class_factors: Doubles = factors / mean
 
-    def _learn_features(self) -> None:
+    def _learn_features(self, sample: Raw, counts: dict[int, np.ndarray]) -> None:
         selection, reading = self._selection, self._reading
-        sample, counts = self._survey()
         self.features: list[Feature] = []
         self._slots: list[int] = []
         self._recodings: list[tuple[int, Raw]] = []
         for at, candidate in enumerate(selection.candidates):
             column, span = candidate.column, reading.spans[at]
             seen = TextCounts(reading.texts(at), counts[at]) if at in counts else sample[:, span]
-            if not candidate.is_asked_for and only_identifies(column, seen, len(self.trained)):
+            if not candidate.is_asked_for and only_identifies(column, seen, self._rows_read):
                 selection.left_out.append(LeftOut(column.name, column.type, IDENTIFIES))
                 continue
             if isinstance(seen, TextCounts):
@@ -272,27 +292,8 @@ class Examples(ExitStack):
         selection.require_features(len(self.features))
         self.sample = self._recoded(sample)
 
-    def _survey(self) -> tuple[Raw, dict[int, np.ndarray]]:
-        """A sample of the training rows, and how often each text occurs among all of them."""
-        reading, candidates = self._reading, np.flatnonzero(self.trained)
-        size = min(_SAMPLE_ROWS, max(64, _SAMPLE_VALUES // reading.width), len(candidates))
-        self.sampled = np.zeros_like(self.trained)
-        self.sampled[np.random.default_rng(0).choice(candidates, size, replace=False)] = True
-        counts = {
-            at: np.zeros(len(reading.texts(at)) + 1, np.int64)
-            for at, candidate in enumerate(self._selection.candidates)
-            if candidate.column.form is Form.TEXT
-        }
-        parts = []
-        for rows, raw in self._files[0].blocks():
-            parts.append(raw[self.sampled[rows]])
-            for at, tally in counts.items():
-                np.add.at(
-                    tally, raw[self.trained[rows], reading.spans[at].start].astype(np.intp), 1
-                )
-        return np.concatenate(parts), counts
-
     def _recoded(self, raw: Raw) -> Raw:
+        """As the learned features read it."""
         in_place = self._slots[-1] == len(self._slots) - 1
         raw = raw[:, : len(self._slots)] if in_place else raw.take(self._slots, axis=1)
         for slot, table in self._recodings:

@@ -26,27 +26,27 @@ class Arguments:
     target: str | None
     features: list[Any] | None
     exclude: list[Any] | None
-    task: str | None
-    encoders: str | None
-    architecture: str | None
-    validation_fraction: float | None
-    validation_source: str | None
-    epochs: int | None
-    batch_size: int | None
-    optimizer: str | None
-    loss: str | None
-    metrics: list[Any] | None
-    class_weight: str | None
-    weight_column: str | None
-    seed: int | None
-    warm_start: bool | None
-    promote: str | None
-    device: str | None
-    learning_rate: float | None
-    patience: int | None
-    early_stopping: bool | None
-    group_column: str | None
-    time_column: str | None
+    task: str | None = None
+    encoders: str | None = None
+    architecture: str | None = None
+    validation_fraction: float | None = None
+    validation_source: str | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    optimizer: str | None = None
+    loss: str | None = None
+    metrics: list[Any] | None = None
+    class_weight: str | None = None
+    weight_column: str | None = None
+    seed: int | None = None
+    warm_start: bool | None = None
+    promote: str | None = None
+    device: str | None = None
+    learning_rate: float | None = None
+    patience: int | None = None
+    early_stopping: bool | None = None
+    group_column: str | None = None
+    time_column: str | None = None
 
 
 class Options:

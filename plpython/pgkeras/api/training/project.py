@@ -62,17 +62,19 @@ class Project(ExitStack):
         # Another split would hold out rows that the earlier version has learned.
         predecessor = self._earlier or rival
         self._salt = predecessor.recipe.split_salt if predecessor else options.given.seed or 0
-        engine.warm_up()
-
         self.progress.update(phase="reading")
-        self.examples = self.enter_context(
-            Examples(selection, options, rival.reading if rival else None)
+        lease = self.enter_context(engine.lease())
+        self.examples = Examples(lease, selection, options)
+        self.examples.read(
+            self._source,
+            self._validation,
+            rival.reading if rival else None,
+            lambda rows: self.progress.update(rows_read=rows),
         )
-        self.examples.read(self._source, self._validation, self.progress)
         self.examples.prepare(recipe, self._salt)
         self._report()
         self._to_beat = rival.losses(self.examples) if rival else None
-        self.encoded = self.enter_context(EncodedRows(self.examples))
+        self.encoded = EncodedRows(lease, self.examples)
         self.progress.update(phase="compiling")
 
     def session(self, options: Options) -> Session:
@@ -95,8 +97,8 @@ class Project(ExitStack):
         facts = {
             "source": self._options.given.source,
             "parameters": session.signature.weight_count,
-            "training_rows": int(examples.trained.sum()),
-            "validation_rows": int(examples.held.sum()),
+            "training_rows": examples.training_rows,
+            "validation_rows": examples.held_rows,
             "skipped_rows": examples.skipped_rows,
             "epochs_run": len(history),
             "best_epoch": best,
@@ -113,7 +115,7 @@ class Project(ExitStack):
         self, session: Session, weights: bytes, is_one_of_many: bool = False
     ) -> tuple[NewVersion, bool]:
         """On a worker of its own, after others have trained the weights."""
-        needs = engine.Needs(session.architecture, needs_tensorflow=True)
+        needs = engine.Needs(session.architecture, needs_tensorflow=True, trains=True)
         with engine.start_job(needs, is_one_of_many) as job:
             job.build(session.architecture, self.seed, use_gpu=False)
             job.set_weights(weights)
@@ -131,13 +133,9 @@ class Project(ExitStack):
             spi.notice(f"left out: {names}")
         if examples.skipped_rows:
             spi.notice(f"skipped {examples.skipped_rows} rows that have no target")
-        for target, truth in zip(examples.targets, examples.truths, strict=True):
+        for target, truth in zip(examples.targets, examples.sample_truths, strict=True):
             is_count = target.task is Task.REGRESSION and target.column.type in INTEGER_TYPES
-            if (
-                is_count
-                and not self._options.task
-                and len(set(truth[examples.sampled, 0])) <= _FEW_VALUES
-            ):
+            if is_count and not self._options.task and len(set(truth[:, 0])) <= _FEW_VALUES:
                 spi.notice(
                     f'target "{target.name}" is taken as a quantity',
                     "If its numbers stand for classes, give task => 'classification'.",

@@ -26,7 +26,7 @@ class Rival:
                 raise _incomparable(f'it needs column "{feature.column.name}"')
 
     def losses(self, examples: Examples) -> list[float]:
-        if not examples.held.any():
+        if not examples.held_rows:
             raise _incomparable("no rows are held out")
         for old, new in zip(self.recipe.targets, examples.targets, strict=True):
             same_labels = old.task is not Task.MULTILABEL or old.classes == new.classes

@@ -9,12 +9,13 @@ from pgkeras.db.reading import can_be_category
 from pgkeras.db.relations import Source, SourceColumn
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.sql_list import split_list
-from pgkeras.tabular.columns import INTEGER_TYPES, Column, Form
+from pgkeras.tabular.columns import INTEGER_TYPES, Column, Form, Reading, growing
 from pgkeras.tabular.features import Feature, Kind
 from pgkeras.tabular.learning import names_a_key, unchanged
 from pgkeras.tabular.recipe import LeftOut, Recipe
 from pgkeras.tabular.targets import Task, names_a_class
 
+MAX_INPUT_VALUES = 10_000_000  # in one row
 IDENTIFIES = "it only identifies a row"
 _CATEGORIES = ("category", Kind.ONE_HOT, Kind.EMBEDDING)
 
@@ -28,7 +29,9 @@ class Candidate:
 
 
 class Selection:
-    def __init__(self, source: Source, options: Options, earlier: Recipe | None) -> None:
+    def __init__(
+        self, source: Source, options: Options, earlier: Recipe | None, needs_target: bool = True
+    ) -> None:
         """With a warm start, the `earlier` version's columns stay as they are."""
         self._source, self._options, given = source, options, options.given
         self._others: dict[str, str] = {}  # columns with another part, and which
@@ -41,7 +44,8 @@ class Selection:
         self.keys = [
             Column(c.name, Form.HASH, "") for c in source.key_columns if c.key == "primary"
         ]
-        self.target_columns = self._find_targets(earlier)
+        self._helpers = [c for c in (self.weight, self.group, self.time) if c] + self.keys
+        self.target_columns = self._find_targets(earlier) if needs_target or given.target else []
         if earlier:
             self.targets = [target.column for target in earlier.targets]
             self.candidates = [Candidate(f.column, ready=f) for f in earlier.features]
@@ -50,6 +54,22 @@ class Selection:
             self.targets = [self._target(column) for column in self.target_columns]
             self.candidates = self._candidates()
         self.require_features(len(self.candidates))
+
+    def reading(self) -> Reading:
+        """Of the candidates, the targets and the helpers, with the keys last."""
+        parts = [growing(candidate.column) for candidate in self.candidates]
+        parts += [growing(column, is_target=True) for column in self.targets]
+        reading = Reading(parts + [(column, None) for column in self._helpers])
+        if reading.width > MAX_INPUT_VALUES:
+            raise PgKerasError(
+                f"a row has {reading.width} values, and the limit is {MAX_INPUT_VALUES}",
+                "Use smaller arrays.",
+                SqlState.OVER_LIMIT,
+            )
+        return reading
+
+    def helper_place(self, column: Column) -> int:
+        return len(self.candidates) + len(self.targets) + self._helpers.index(column)
 
     def require_features(self, count: int) -> None:
         if not count:

@@ -15,6 +15,7 @@ from pgkeras.model.objectives import code_of, is_sparse
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Architecture, Layout, Objective, Signature, Training
 from pgkeras.model.trials import Epoch, Trial
+from pgkeras.model.windows import rows_per_window
 from pgkeras.tabular import defaults, wiring
 from pgkeras.tabular.metrics import Tally
 from pgkeras.tabular.networks import design_network
@@ -23,6 +24,7 @@ from pgkeras.tabular.targets import Task, standardised
 
 _ROWS_TO_CHECK = 256
 _OUTPUT_VALUES_PER_CALL = 1 << 20
+_MOST_ROWS_PER_CALL = 1 << 15
 
 
 class WarmStart:
@@ -37,7 +39,7 @@ class Session:
     def __init__(self, examples: Examples, options: Options, earlier: WarmStart | None) -> None:
         self._examples, self.options, self._earlier = examples, options, earlier
         self._encoder = encoder = examples.encoder
-        self._rows = int(examples.trained.sum())
+        self._rows = examples.training_rows
         self._bins = 0
         if earlier:
             self.architecture = earlier.architecture
@@ -52,7 +54,7 @@ class Session:
             self.architecture = parse_architecture(
                 options.given.architecture or "", options.custom, shape
             )
-        self.needs = Needs(self.architecture, options.use_gpu)
+        self.needs = Needs(self.architecture, options.use_gpu, trains=True)
         self.history: list[Epoch] = []
 
     def inspect(self, job: Job, seed: int) -> Signature:
@@ -72,7 +74,7 @@ class Session:
         optimizer = defaults.optimizer(
             self.options.optimizer, bool(self.architecture.members), steps
         )
-        watches = given.early_stopping is not False and bool(examples.held.any())
+        watches = given.early_stopping is not False and examples.held_rows > 0
         self.stopping = defaults.stopping(given.epochs, given.patience, steps, watches)
         self.trial = Trial(
             self.architecture,
@@ -107,12 +109,17 @@ class Session:
 
     def held_out_tallies(self, job: Job, held: int) -> list[Tally]:
         tallies = [Tally(target) for target in self.recipe.targets]
-        truths = [truth[self._examples.held] for truth in self._examples.truths]
-        size = _OUTPUT_VALUES_PER_CALL // self.recipe.spans[-1].stop + 1
-        for start in range(0, len(truths[0]), size):
-            answers = self.recipe.answers(job.outputs(held, start, start + size))
+        size, rows = (
+            _OUTPUT_VALUES_PER_CALL // self.recipe.spans[-1].stop + 1,
+            self._examples.held_rows,
+        )
+        size = min(size, _MOST_ROWS_PER_CALL, rows_per_window(4 * self._encoder.width))
+        for start in range(0, rows, size):
+            stop = min(start + size, rows)
+            answers = self.recipe.answers(job.outputs(held, start, stop))
+            truths = self._examples.held_truths(start, stop)
             for tally, truth, span in zip(tallies, truths, self.recipe.spans, strict=True):
-                tally.add(truth[start : start + size], answers[:, span])
+                tally.add(truth, answers[:, span])
         return tallies
 
     def sample_inputs(self) -> list[Floats]:
@@ -130,13 +137,13 @@ class Session:
         shapes = wiring.input_shapes(model, examples.features, self._encoder.width)
         groups = wiring.fitted_groups(model, examples.targets)
         losses = [defaults.loss(group[0], options.loss) for group in groups]
-        truths = {t.name: truth for t, truth in zip(examples.targets, examples.truths, strict=True)}
+        moments = {t.name: m for t, m in zip(examples.targets, examples.moments, strict=True)}
         for group, loss, is_linear in zip(
             groups, losses, wiring.linear_outputs(self.architecture), strict=True
         ):
             is_number = group[0].task is Task.REGRESSION
             if is_number and is_linear and loss in defaults.SCALE_FREE_LOSSES and not self._earlier:
-                group[:] = [standardised(t, truths[t.name][examples.trained]) for t in group]
+                group[:] = [standardised(t, moments[t.name]) for t in group]
         self._groups = groups
         self._objective = Objective(
             tuple(losses),
@@ -152,7 +159,7 @@ class Session:
         targets = tuple(target for group in groups for target in group)
         recipe = wiring.recipe_for(examples.features, targets, shapes, model)
         self.recipe = replace(recipe, members=self.architecture.members)
-        return Layout(shapes, tuple(labels), examples.weights is not None)
+        return Layout(shapes, tuple(labels), examples.is_weighted)
 
     def _require_probabilities(self, job: Job) -> None:
         ((_, outputs),) = job.predict([(None, self.sample_inputs())])

@@ -13,10 +13,9 @@ from pgkeras.api.training.tuning_space import Point, TuningSpace
 from pgkeras.db import engine, spi
 from pgkeras.db.boundary import sql_function
 from pgkeras.db.engine import Needs
-from pgkeras.engine.dataset import DatasetFiles
-from pgkeras.engine.threads import MAX_WORKERS
 from pgkeras.errors import PgKerasError
 from pgkeras.model.specs import Architecture, Signature
+from pgkeras.model.store import Dataset
 from pgkeras.model.trials import Epoch, News, Trained, Trial
 from pgkeras.search import strategies
 from pgkeras.search.runner import Search
@@ -60,7 +59,7 @@ def tune(
     points = list(grid(defined.define))[:trials] if method == "grid" else None
     with Project(options) as project, Shelf() as shelf:
         project.read()
-        if not project.examples.held.any():
+        if not project.examples.held_rows:
             raise _nothing_held_out()
         tuner = _Tuner(project, defined, shelf, options, method)
         left = seconds - (time.monotonic() - project.began) if seconds else None
@@ -92,7 +91,7 @@ class _Tuner:
         most = trials or (MAX_CONFIGURATIONS if has_deadline else None)
         if self._method == "hyperband":
             return self._hyperband(most)
-        size = MAX_WORKERS * (1 if self._method == "tpe" else _TRIALS)
+        size = engine.SITE.limits.jobs * (1 if self._method == "tpe" else _TRIALS)
         return strategies.in_waves(self._draw, self._sampler.tell, most or _TRIALS, size)
 
     def needs(self, run: Run) -> Needs:
@@ -106,7 +105,7 @@ class _Tuner:
                     self._signatures[architecture] = entry.session.inspect(job, seed)
         return entry.session.needs
 
-    def start(self, run: Run, seconds_left: float | None) -> tuple[Trial, Sequence[DatasetFiles]]:
+    def start(self, run: Run, seconds_left: float | None) -> tuple[Trial, Sequence[Dataset]]:
         session, earlier = self._session(run.key), self._shelf.get(run.key)
         epochs = run.budget or session.stopping.epochs
         trial = replace(
@@ -167,7 +166,7 @@ class _Tuner:
     def _hyperband(self, trials: int | None) -> Rounds:
         """Without a number of trials, each bracket once. A budget counts the epochs before it."""
         steps = math.ceil(
-            self._project.examples.trained.sum() / (self._base.given.batch_size or 32)
+            self._project.examples.training_rows / (self._base.given.batch_size or 32)
         )
         epochs = self._base.given.epochs or max(_HYPERBAND_EPOCHS, _HYPERBAND_STEPS // steps)
         stages = strategies.hyperband_stages(max(epochs, _ETA), _ETA)

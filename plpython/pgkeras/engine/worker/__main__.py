@@ -1,4 +1,5 @@
-"""Sets a worker's process up, before Keras reads its environment: `python -m ... FD PLATFORM`."""
+"""Sets a worker's process up, before Keras reads its environment: `python -m ... FD PLATFORM`,
+and then its allowance."""
 
 import os
 import socket
@@ -6,12 +7,17 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from pgkeras.engine import linux
+from pgkeras.engine import linux, machine
 from pgkeras.engine.protocol import Platform
+from pgkeras.engine.worker.allowance import ENGINE_THREADS
 
 platform = Platform(sys.argv[2].encode())
 linux.die_with_parent()
 os.nice(5)
+if machine.cores() > ENGINE_THREADS:  # all workers of one engine then share so many cores
+    cores = sorted(os.sched_getaffinity(0))
+    first = os.getppid() % len(cores)
+    os.sched_setaffinity(0, (2 * cores)[first : first + ENGINE_THREADS])
 with suppress(OSError):
     Path("/proc/self/oom_score_adj").write_text("1000")
 os.environ.update(

@@ -9,6 +9,7 @@ import numpy as np
 from pgkeras.engine.worker.loop import TrainingLoop
 from pgkeras.engine.worker.rows import Rows
 from pgkeras.model.specs import Batching
+from pgkeras.model.windows import epoch_windows, window_span
 
 _SECONDS_BETWEEN_REPORTS = 10
 _SECONDS_PER_CALL = 1
@@ -53,28 +54,24 @@ class Epochs:
 
     def _calls(self, rows: Rows) -> Iterator[tuple[int, int, float]]:
         """Trains, and yields its place and the summed losses after each call of the loop."""
-        size, shuffle = self._batching.batch_size, self._batching.shuffle
-        order = np.arange(rows.count, dtype=np.int32)
-        if shuffle is True:
-            self._random.shuffle(order)
-        steps = -(-rows.count // size)
-        if self._batching.whole_batches:
-            order = np.resize(order, steps * size)
-        whole = len(order) // size
-        grid = order[: whole * size].reshape(whole, size)
-        batches = self._random.permutation(grid) if shuffle == "batch" else grid
-        run = partial(self._loop.steps.run, rows.inputs, rows.targets)
-
-        step = 0 if shuffle else self._next_step
-        end = min(steps, step + self._batching.steps(rows.count))
-        self._next_step = end % steps
-        while step < min(end, whole):
-            stop = min(end, whole, step + self._steps_per_call)
-            began = time.monotonic()
-            loss = run(batches, step, stop)
-            if stop - step == self._steps_per_call and time.monotonic() - began < _SECONDS_PER_CALL:
-                self._steps_per_call *= 4
-            step = stop
-            yield step, steps, loss
-        if end > whole:
-            yield steps, steps, run(order[None, whole * size :], 0, 1)
+        batching, size = self._batching, self._batching.batch_size
+        steps, span = -(-rows.count // size), window_span(rows.count, rows.window_rows, size)
+        step = 0 if batching.shuffle else self._next_step
+        windows = epoch_windows(rows.count, span, batching, step, self._random)
+        for sides, order in rows.arranged(windows, span):
+            run = partial(self._loop.steps.run, *sides)
+            whole = -(-len(order) // size) if batching.whole_batches else len(order) // size
+            # Every window gives the loop one shape, or it would be compiled again.
+            batches, start = np.resize(order, (-(-span // size), size)), 0
+            while start < whole:
+                stop, began = min(whole, start + self._steps_per_call), time.monotonic()
+                loss = run(batches, start, stop)
+                is_quick = time.monotonic() - began < _SECONDS_PER_CALL
+                if stop - start == self._steps_per_call and is_quick:
+                    self._steps_per_call *= 4
+                step, start = step + stop - start, stop
+                yield step, steps, loss
+            if len(order) > whole * size:
+                step += 1
+                yield step, steps, run(order[None, whole * size :], 0, 1)
+        self._next_step = step % steps

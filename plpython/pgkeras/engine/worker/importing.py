@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 from keras.src.saving import saving_lib
 
+from pgkeras.engine.limits import MOST_MODEL_BYTES
 from pgkeras.engine.worker.custom_code import custom_objects
 from pgkeras.engine.worker.network import (
-    MAX_WEIGHTS,
     Network,
     flatten,
     ordered_layers,
@@ -24,7 +24,7 @@ from pgkeras.model.architecture import MAX_CHARACTERS, parse_architecture
 from pgkeras.model.specs import CustomCode, Imported, Servable
 
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
-_MAX_UNPACKED_BYTES = 3 * 4 * MAX_WEIGHTS  # a file may hold an optimizer's state too
+_MAX_UNPACKED_BYTES = 3 * MOST_MODEL_BYTES  # a file may hold an optimizer's state too
 _MAX_HDF5_OBJECTS = 200_000
 _HDF5_FILTERS = (h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32)
 _SAVE = "Save the whole model with model.save('model.keras'), or convert it to ONNX."

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle
 
 import keras
 
@@ -19,12 +18,12 @@ from pgkeras.model.specs import (
     Custom,
     CustomCode,
     Imported,
-    Layout,
     Objective,
     Scores,
     Servable,
     Signature,
 )
+from pgkeras.model.store import Dataset, Runs
 from pgkeras.model.trials import Trained, Trial
 
 
@@ -60,17 +59,14 @@ class Job:
         connection = self._connection  # a cycle through `self` would keep the rows mapped
         self._run = TrialRun(self._program, trial, lambda news: connection.send(Progress(news)))
 
-    def train(self, layouts: Sequence[Layout], trial: Trial | None) -> Trained:
-        self.attach(layouts)
+    def train(self, datasets: Sequence[Dataset], trial: Trial | None) -> Trained:
+        self._datasets += map(Rows, datasets)
         if trial:
             self.prepare(trial)
-        return self._run.train(self._datasets[-len(layouts) :])
+        return self._run.train(self._datasets[-len(datasets) :])
 
-    def attach(self, layouts: Sequence[Layout]) -> int:
-        handles = [
-            [recv_handle(self._connection) for _ in (*x.inputs, *x.answers)] for x in layouts
-        ]
-        self._datasets += map(Rows, layouts, handles)
+    def attach(self, dataset: Dataset) -> int:
+        self._datasets.append(Rows(dataset))
         return len(self._datasets) - 1
 
     def check_pickle(self, pickled: bytes) -> None:
@@ -80,7 +76,7 @@ class Job:
         return custom_code.offered_names(source)
 
     def outputs(self, dataset: int, start: int, stop: int) -> list[Floats]:
-        return self.predict([x[start:stop] for x in self._datasets[dataset].host_inputs])
+        return self.predict(self._datasets[dataset].take(Runs.between(start, stop)).inputs)
 
     def onnx_graph(self, sample: Sequence[Floats]) -> bytes | None:
         from pgkeras.engine.worker.onnx_export import checked_onnx_graph  # which needs TensorFlow

@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from pgkeras.engine.worker import custom_code
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.network import Network
-from pgkeras.engine.worker.rows import Rows
+from pgkeras.engine.worker.rows import Rows, Sides
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.objectives import BY_OUTPUT, CUSTOM, holds_class_numbers, is_sparse
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Layout, Objective, Scores
+from pgkeras.model.store import Runs
 
 _BUILT_BY_A_BATCH = ("R2Score",)  # makes most of its variables when it first sees one
 
@@ -71,8 +73,8 @@ class Judge:
     def require_known_classes(self, rows: Rows) -> None:
         """Compiled code would take a wrong class number in silence."""
         for at, (width, by_number) in enumerate(zip(self._widths, self._by_number, strict=True)):
-            target = rows.host_targets[at]
-            if by_number and ((target < 0) | (target >= width) | (target != target.round())).any():
+            pieces = rows.target_pieces(at) if by_number else ()
+            if any(((y < 0) | (y >= width) | (y != y.round())).any() for y in pieces):
                 raise PgKerasError(
                     f"a label is not a class number from 0 to {width - 1}",
                     "Give the output a unit for each class, or pack the label as a scalar.",
@@ -98,23 +100,21 @@ class Judge:
 
     def evaluate(self, rows: Rows, at_most: int | None = None) -> Scores:
         """Over all rows, or over so many that are spread evenly among them."""
-        inputs, targets = rows.inputs, rows.targets
-        if at_most and rows.count > at_most:
-            spread = slice(None, None, rows.count // at_most)
-            inputs, targets = (
-                [x[spread] for x in side] for side in (rows.host_inputs, rows.host_targets)
-            )
+        step = rows.count // at_most if at_most and rows.count > at_most else 1
+        count = -(-rows.count // step)
+
+        def read(start: int, stop: int) -> Sides:
+            if step == 1:
+                return rows.between(start, stop)
+            return rows.take(Runs(np.arange(start, stop) * step, np.ones(stop - start, int)))
+
         for *_, metric in self._metrics:
             metric.reset_state()
         total = sum(
-            float(
-                self._compiled_score(*([x[start:stop] for x in side] for side in (inputs, targets)))
-            )
-            * (stop - start)
-            for start, stop in self._network.passes(inputs)
+            float(self._compiled_score(*read(start, stop))) * (stop - start)
+            for start, stop in self._network.passes(count, rows.layout.inputs)
         )
-        metrics = tuple(float(metric.result()) for *_, metric in self._metrics)
-        return Scores(total / inputs[0].shape[0], metrics)
+        return Scores(total / count, tuple(float(metric.result()) for *_, metric in self._metrics))
 
     def _score(self, inputs: list[Any], targets: list[Any]) -> Any:
         outputs = self._network.forward(inputs)

@@ -11,14 +11,14 @@ import numpy as np
 from keras.src.saving import saving_lib
 from keras.src.utils import naming
 
+from pgkeras.engine.worker.allowance import MODEL_BYTES
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.custom_code import custom_objects
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model import keras2
-from pgkeras.model.shapes import Floats, rows_per_pass, show_shape
+from pgkeras.model.shapes import Floats, Shape, rows_per_pass, show_shape
 from pgkeras.model.specs import Architecture, Signature
 
-MAX_WEIGHTS = 250_000_000  # one bytea value holds them
 MAX_VALUES_PER_EXAMPLE = 1_000_000_000
 
 
@@ -104,15 +104,13 @@ class Network:
         ends = zip(inputs, self.model.inputs, strict=True)
         return self._forward([keras.ops.cast(x, end.dtype) for x, end in ends], training)
 
-    def passes(self, inputs: Sequence[Any]) -> Iterator[tuple[int, int]]:
-        values = self._values_per_example + sum(math.prod(x.shape[1:]) for x in inputs)
-        rows, size = inputs[0].shape[0], rows_per_pass(values)
+    def passes(self, rows: int, inputs: Sequence[Shape]) -> Iterator[tuple[int, int]]:
+        size = rows_per_pass(self._values_per_example + sum(map(math.prod, inputs)))
         return ((start, min(start + size, rows)) for start in range(0, rows, size))
 
     def predict(self, inputs: Sequence[Floats]) -> list[Floats]:
-        parts = [
-            self._predict([x[start:stop] for x in inputs]) for start, stop in self.passes(inputs)
-        ]
+        passes = self.passes(len(inputs[0]), [x.shape[1:] for x in inputs])
+        parts = [self._predict([x[start:stop] for x in inputs]) for start, stop in passes]
         return [np.concatenate(output).astype(np.float32) for output in zip(*parts, strict=True)]
 
     def _call(self, inputs: list[Any], training: bool) -> list[Any]:
@@ -185,13 +183,13 @@ def _measure(model: Any) -> int:
         for tensor in node.output_tensors
     )
     for count, limit, what in (
-        (count_values(model.weights), MAX_WEIGHTS, "weights"),
+        (count_values(model.weights), MODEL_BYTES // 4, "weights"),
         (values, MAX_VALUES_PER_EXAMPLE, "activations for each example"),
     ):
         if count > limit:
             raise PgKerasError(
                 f"the model has {count} {what}, and the limit is {limit}",
-                "Use a smaller model.",
+                "Use a smaller model. The setting model_size allows a weight for every 4 bytes.",
                 SqlState.OVER_LIMIT,
             )
     return values

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pgkeras.engine.threads import THREADS, Threading, threading_for
+from pgkeras.engine.threads import Threading, threading_for
+from pgkeras.engine.worker.allowance import THREADS
 from pgkeras.engine.worker.rewrites import rewrite_for_speed
 from pgkeras.model.shapes import FreeShape, Shape
 from pgkeras.model.specs import Architecture

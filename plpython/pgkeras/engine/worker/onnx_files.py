@@ -4,6 +4,7 @@ from typing import Any
 
 import onnx
 
+from pgkeras.engine.worker.allowance import MODEL_BYTES
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.onnx_session import OnnxSession
 from pgkeras.model.shapes import FreeShape
@@ -25,6 +26,12 @@ def read_onnx(data: bytes) -> Imported:
             "the file is no .keras, .h5 or ONNX model",
             "Give the bytes of a saved model. JSON goes in architecture, beside its weights.",
             SqlState.BAD_DATA,
+        )
+    if len(data) > MODEL_BYTES:
+        raise PgKerasError(
+            f"the model has {len(data)} bytes, and the limit is {MODEL_BYTES}",
+            "Use a smaller model, or ask an administrator to raise model_size.",
+            SqlState.OVER_LIMIT,
         )
     _check(model)
     try:

@@ -7,11 +7,12 @@ import socket
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
+from pgkeras.engine import machine, protocol
 from pgkeras.engine.protocol import FINISH, GREETING, KIND_BYTES, Kind
-from pgkeras.engine.threads import THREADS, Threading
+from pgkeras.engine.threads import Threading
 from pgkeras.engine.worker import custom_code, rows
+from pgkeras.engine.worker.allowance import THREADS
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.job import Job
 from pgkeras.errors import PgKerasError, SqlState, excerpt
@@ -30,7 +31,7 @@ _THREAD_COUNTS = {
 def serve(control: socket.socket) -> None:
     backend.gpus()  # whose libraries are large
     gc.freeze()  # so that a collection passes over the libraries
-    loaded_bytes = _resident_bytes()
+    loaded_bytes = machine.private_bytes(os.getpid())
     control.send(b"r")
     while (order := socket.recv_fds(control, KIND_BYTES, 1))[1]:
         # These take effect at the first job; the supervisor sends no job that wants others.
@@ -43,7 +44,7 @@ def serve(control: socket.socket) -> None:
             except (EOFError, OSError):
                 break  # the backend is gone, and the supervisor is about to kill us
             allowed = _MAX_GROWTH_BYTES * (_GPU_ALLOWANCE if kind.platform.uses_gpu else 1)
-            if _resident_bytes() > loaded_bytes + allowed:
+            if machine.private_bytes(os.getpid()) > loaded_bytes + allowed:
                 break
             control.send(b"r")
             with suppress(OSError):
@@ -57,7 +58,7 @@ def _run_job(connection: Connection) -> None:
     job = Job(connection)
     connection.send(GREETING)
     while True:
-        method, arguments = connection.recv()
+        method, arguments = protocol.receive(connection)
         if method == FINISH:
             return
         try:
@@ -81,7 +82,3 @@ def _explain(error: Exception, method: str) -> PgKerasError:
         "Check the architecture, the parameters and the range of the values.",
         detail=excerpt(text.rpartition("Exception encountered: ")[2].strip(), 1000),
     )
-
-
-def _resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

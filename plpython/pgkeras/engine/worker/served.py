@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from pgkeras.engine.threads import THREADS
+from pgkeras.engine.worker.allowance import THREADS
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.network import Network, call
 from pgkeras.engine.worker.onnx_files import answer_names, fixed_batch_size

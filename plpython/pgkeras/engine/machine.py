@@ -1,0 +1,42 @@
+"""The memory and cores of the machine, or of the container that holds this process."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def memory_bytes(root: Path = Path("/")) -> int:
+    limits = [
+        int(words[0])
+        for name in ("memory.max", "memory.limit_in_bytes")
+        for words in _group_values(root, "memory", name)
+        if words[0] != "max"
+    ]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
+
+
+def cores(root: Path = Path("/")) -> int:
+    quotas, periods = (_group_values(root, "cpu", f"cpu.cfs_{x}_us") for x in ("quota", "period"))
+    pairs = [*_group_values(root, "cpu", "cpu.max"), *map(list.__add__, quotas, periods)]
+    shares = [math.ceil(int(quota) / int(period)) for quota, period in pairs if quota.isdigit()]
+    return min([len(os.sched_getaffinity(0)), *shares])
+
+
+def private_bytes(pid: int) -> int:
+    """A process's memory without libraries and shared rows. One that has ended has none."""
+    _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _group_values(root: Path, controller: str, name: str) -> Iterator[list[str]]:
+    """From this process's control group and all above it, in either version's layout."""
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            path = Path(group.lstrip("/"))
+            for folder in (path, *path.parents):
+                file = root / "sys/fs/cgroup" / (controllers and controller) / folder / name
+                if os.access(file, os.R_OK):
+                    yield file.read_text().split()

@@ -1,0 +1,5 @@
+"""The limits under which this worker was started. A change of them replaces it."""
+
+import sys
+
+ENGINE_THREADS, THREADS, MODEL_BYTES = map(int, sys.argv[3:6])
