@@ -1,19 +1,16 @@
 """The list of cases, and those of the `madlib` functions."""
 
-import re
 import statistics
 from functools import partial
 from itertools import count
 
 import numpy as np
-import psycopg
 
-from bench import named, searches
-from bench.harness import fit, pack
+from bench import named, scale, searches
+from bench.harness import best_tuned_fit, fit, pack
 from bench.models import MODELS
 
 OUTPUTS = ("packed", "model")
-TUNINGS = [("jax", 32), ("jax", 125), ("jax", 625), ("tensorflow", 125)]
 
 
 def whole_job(bench):
@@ -33,19 +30,16 @@ def whole_job(bench):
         bench.stop_engine()
         return ours()
 
-    def tuned(backend, steps):
-        return bench.time_script("tuned_fit", bench.dsn, source, steps, KERAS_BACKEND=backend)
-
-    best = min(TUNINGS, key=lambda tuning: tuned(*tuning))
+    title, tuned = best_tuned_fit(bench, source)
     times = bench.medians(
         cold=cold,
         new=with_new_model,
         warm=ours,
-        tuned=partial(tuned, *best),
+        tuned=tuned,
         plain=partial(bench.time_script, "plain_fit", bench.dsn, source),
     )
     bench.figure("plain script", times["plain"])
-    bench.figure(f"tuned script ({best[0]}, steps_per_execution={best[1]})", times["tuned"])
+    bench.figure(title, times["tuned"])
     bench.figure("pgkeras, engine warm", times["warm"])
     bench.figure("pgkeras, engine warm, a model that it has not seen", times["new"])
     bench.figure("pgkeras, engine cold", times["cold"])
@@ -66,13 +60,7 @@ def steady_epoch(model, at_least, bench):
     bench.time_sql(pack(bench.images(model)), drop=OUTPUTS)
 
     def ours():
-        bench.drop("model")
-        messages = []
-        with psycopg.connect(bench.dsn, autocommit=True) as connection:
-            connection.add_notice_handler(lambda note: messages.append(note.message_primary))
-            connection.execute(fit(model, 4))
-        seconds = re.findall(r"iteration \d+ of \d+: ([\d.]+) s", "\n".join(messages))
-        return statistics.median(map(float, seconds[1:]))
+        return statistics.median(bench.epochs(model, 4)[1:])
 
     times = bench.medians(ours=ours, keras=lambda: float(bench.script("default_epoch", model)))
     bench.figure("default model.fit on arrays in memory", times["keras"])
@@ -145,4 +133,8 @@ CASES = {
     "search-mlp": searches.images,
     "search-adult": searches.adult,
     "tuner": searches.tuner,
+    "second-fit": scale.second_fit,
+    "spilled": scale.spilled,
+    "label-order": scale.label_order,
+    "growth": scale.growth,
 }

@@ -1,10 +1,12 @@
 """What every case needs: tables, clocks and a report."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from bench.models import MODELS
 from bench.report import Report
 
 COMPILE = "loss='categorical_crossentropy', optimizer='adam', metrics=['accuracy']"
+TUNINGS = [("jax", 32), ("jax", 125), ("jax", 625), ("tensorflow", 125)]
 
 
 class Bench(Report):
@@ -35,10 +38,23 @@ class Bench(Report):
                 cursor = connection.execute(statement)
             return cursor.fetchone() if cursor.description else None
 
-    def time_sql(self, *statements, drop=()):
+    def time_sql(self, *statements, drop=(), keep_cache=False):
         """Seconds from connecting to the last commit."""
         self.drop(*drop)
+        if not keep_cache:
+            self.admin.execute("SELECT keras.cache_drop()")
         return self.timed(lambda: self.sql(*statements))
+
+    def epochs(self, model, count):
+        """Fits table packed, and returns the seconds of each epoch."""
+        self.drop("model")
+        messages = []
+        with psycopg.connect(self.dsn, autocommit=True) as connection:
+            connection.add_notice_handler(lambda note: messages.append(note.message_primary))
+            connection.execute(fit(model, count))
+        return list(
+            map(float, re.findall(r"iteration \d+ of \d+: ([\d.]+) s", "\n".join(messages)))
+        )
 
     def time_script(self, name, *arguments, **environment):
         return self.timed(lambda: self.script(name, *arguments, **environment))
@@ -118,6 +134,16 @@ class Bench(Report):
 
     def scratch_file(self):
         return Path(self.server.data).parent / "scratch"
+
+
+def best_tuned_fit(bench, source):
+    """The title of the fastest setting, and a function that times it."""
+
+    def tuned(backend, steps):
+        return bench.time_script("tuned_fit", bench.dsn, source, steps, KERAS_BACKEND=backend)
+
+    best = min(TUNINGS, key=lambda tuning: tuned(*tuning))
+    return f"tuned script ({best[0]}, steps_per_execution={best[1]})", partial(tuned, *best)
 
 
 def pack(source, buffer_size="NULL"):

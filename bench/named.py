@@ -57,7 +57,7 @@ def quality(bench):
 
 def one_row(bench):
     """The scalar form on 20 columns, beside a PL/Python function that keeps Keras loaded."""
-    _small_model(bench)
+    small_model(bench)
     bare, ours, theirs = (partial(_latency, bench, call) for call in (COLUMNS[0], OURS, THEIRS))
     times = bench.medians(bare=bare, ours=ours, theirs=theirs)
     bench.figure("pgbench, one row by key: the bare query", times["bare"], "ms")
@@ -81,7 +81,7 @@ def one_row(bench):
 
 def predict_table(bench):
     """Score 1,000,000 rows of 20 columns into a table."""
-    path = _small_model(bench)
+    path = small_model(bench)
     ours = "SELECT keras.predict_table('small', 'wide', 'out')"
     floor = f"CREATE TABLE out AS SELECT id, {COLUMNS[0]}, {COLUMNS[1]} FROM wide"
     times = bench.medians(
@@ -98,7 +98,7 @@ def predict_table(bench):
 
 def train(bench):
     """Train the 20-64-64-1 network on 1,000,000 rows: 3 epochs at batch 256, a tenth held out."""
-    _small_model(bench)
+    small_model(bench)
 
     def tuned(backend, steps):
         return bench.time_script("tuned_train", bench.dsn, steps, KERAS_BACKEND=backend)
@@ -106,12 +106,14 @@ def train(bench):
     best = min(TUNINGS, key=lambda tuning: tuned(*tuning))
     times = bench.medians(
         ours=partial(bench.time_sql, TRAIN),
+        again=partial(bench.time_sql, TRAIN, keep_cache=True),
         tuned=partial(tuned, *best),
         plain=partial(bench.time_script, "plain_train", bench.dsn),
     )
     bench.figure("plain script", times["plain"])
     bench.figure(f"tuned script ({best[0]}, steps_per_execution={best[1]})", times["tuned"])
     bench.figure("pgkeras, engine warm", times["ours"])
+    bench.figure("pgkeras, again from the cache", times["again"])
     bench.target("against the tuned script", times["tuned"] / times["ours"], 2)
     bench.target("against the plain script", times["plain"] / times["ours"], 6)
 
@@ -155,17 +157,21 @@ def _default_model(bench, table, target, metric):
     return bench.medians(ours=ours, mlp=mlp), scores
 
 
-@cache
-def _small_model(bench):
-    """Makes table wide, model small and the Keras function. Returns the path of the export."""
+def create_wide(bench, table, rows):
     columns = ", ".join(f"(2 * random() - 1)::real AS {name}" for name in COLUMNS)
     bench.sql(
-        f"""CREATE TABLE wide AS SELECT *, c1 * c2 + c3 - abs(c4) + random() > 0 AS y
-            FROM (SELECT id, {columns} FROM generate_series(1, {ROWS}) id) numbers""",
-        "ALTER TABLE wide ADD PRIMARY KEY (id)",
-        "VACUUM ANALYZE wide",
-        TRAIN,
+        f"""CREATE TABLE {table} AS SELECT *, c1 * c2 + c3 - abs(c4) + random() > 0 AS y
+            FROM (SELECT id, {columns} FROM generate_series(1, {rows}) id) numbers""",
+        f"ALTER TABLE {table} ADD PRIMARY KEY (id)",
+        f"VACUUM ANALYZE {table}",
     )
+
+
+@cache
+def small_model(bench):
+    """Makes table wide, model small and the Keras function. Returns the path of the export."""
+    create_wide(bench, "wide", ROWS)
+    bench.sql(TRAIN)
     path = bench.scratch_file().with_suffix(".keras")
     path.write_bytes(bench.sql("SELECT keras.export_model('small')")[0])
     path.chmod(0o644)

@@ -62,6 +62,21 @@ def guest(connect, admin):
 
 
 @pytest.fixture
+def configure(admin):
+    """Changes settings until the test ends, and starts it with an empty cache."""
+    changed = set()
+
+    def change(**values):
+        changed.update(values)
+        for name, value in values.items():
+            admin.run("SELECT keras.configure(%s, %s)", name, value and str(value))
+
+    admin.run("SELECT keras.cache_drop()")
+    yield change
+    change(**dict.fromkeys(changed))
+
+
+@pytest.fixture
 def shop(db):
     """Table customers, of the demo."""
     db.run(CUSTOMERS)

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 from sklearn.datasets import load_iris
+
+from pgkeras.engine.machine import private_bytes
 
 ROOT = Path(__file__).parents[1]
 SMALL = '{"hidden": [16]}'
@@ -41,10 +44,16 @@ class Session:
     def value(self, sql, *values):
         return self.rows(sql, *values)[0][0]
 
-    def record(self, table):
+    def records(self, table):
         cursor = self.connection.cursor(row_factory=dict_row)
-        (row,) = cursor.execute(f"SELECT * FROM {table}").fetchall()
+        return cursor.execute(f"SELECT * FROM {table}").fetchall()
+
+    def record(self, table):
+        (row,) = self.records(table)
         return row
+
+    def cached(self, table):
+        return self.records(f"keras.cache_stats() WHERE source = '{table}'")
 
     def columns(self, table):
         return self.rows(
@@ -208,3 +217,14 @@ def holds_rows(server, pid):
             f"{server.data}/pgsql_tmp_pgkeras/.*deleted|memfd:pgkeras", "\n".join([maps, *links])
         )
     )
+
+
+def peak_private_bytes(pid, action):
+    peak = 0
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(action)
+        while not future.done():
+            peak = max(peak, private_bytes(pid))
+            time.sleep(0.002)
+        future.result()
+    return peak

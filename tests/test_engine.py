@@ -11,7 +11,15 @@ import psycopg
 import pytest
 
 from pgkeras.cli.server import PrivateServer
-from support import Session, engine_processes, holds_rows, net, wait_until, workers
+from support import (
+    Session,
+    engine_processes,
+    holds_rows,
+    net,
+    peak_private_bytes,
+    wait_until,
+    workers,
+)
 
 
 @pytest.fixture
@@ -108,15 +116,8 @@ def test_a_backend_stays_small_and_has_no_threads(db, admin):
         db.fit(fit="batch_size=1000")
         db.run("SELECT madlib_keras_predict('model', 's', 'id', 'x', 'out')")
 
-    peak = 0
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(job)
-        while not future.done():
-            status = Path(f"/proc/{db.pid}/status").read_text()
-            peak = max(peak, int(re.search(r"RssAnon:\s*(\d+)", status)[1]))
-            time.sleep(0.002)
-        future.result()
-    assert 0 < peak * 1024 < 100e6
+    assert 0 < peak_private_bytes(db.pid, job) < 100e6
+    status = Path(f"/proc/{db.pid}/status").read_text()
     assert re.search(r"Threads:\s*1\n", status)
     assert "tensorflow" not in Path(f"/proc/{db.pid}/maps").read_text()
 

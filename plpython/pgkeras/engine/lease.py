@@ -3,6 +3,7 @@
 import io
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -16,6 +17,14 @@ from pgkeras.engine.protocol import POLL_SECONDS, Process
 from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.store import Part, RowWriter, Tier
 
+_Place = tuple[Tier, bool]  # and whether other tables give way there
+
+# Streaming from disk costs less than reading a table again, so eviction comes last.
+_FOR_CACHE = (
+    *((tier, may_evict) for may_evict in (False, True) for tier in (Tier.MEMORY, Tier.SPILL)),
+    (Tier.JOB, True),
+)
+_FOR_JOB = ((Tier.MEMORY, False), (Tier.JOB, True), (Tier.MEMORY, True))
 _MOST_BYTES_AHEAD = 16 << 20
 _ATTEMPTS = 2  # an engine may be stopping just as we connect
 
@@ -31,8 +40,8 @@ class Lease(ExitStack):
     def new_store(
         self, row_bytes: Sequence[int], for_cache: bool = False, parts: Sequence[Part] = ()
     ) -> RowWriter:
-        tiers = list(Tier) if for_cache else [Tier.MEMORY, Tier.JOB]
-        return RowWriter(row_bytes, partial(self._room, tiers), parts)
+        places = deque(_FOR_CACHE if for_cache else _FOR_JOB)
+        return RowWriter(row_bytes, partial(self._room, places), parts)
 
     def open(self, key: TableKey, version: bytes, role: int) -> list[Group]:
         """Waits while another connection reads the table into the cache."""
@@ -63,13 +72,18 @@ class Lease(ExitStack):
     def stop_engine(self) -> None:
         self._ask("stop")
 
-    def _room(self, tiers: list[Tier], part: Part | None, size: int, columns: int) -> Part:
-        if part and self._extend(part, size):
-            return part
-        for tier in tiers[tiers.index(part.tier) + 1 :] if part else tiers:
-            if self._extend(new := Part(tier, []), size):
-                new.files = [self.enter_context(self._new_file(tier)) for _ in range(columns)]
-                return new
+    def _room(self, places: deque[_Place], part: Part | None, size: int, columns: int) -> Part:
+        """Never goes back to a place that was full, so the cached rows are the first ones."""
+        while places:
+            tier, may_evict = places[0]
+            chosen = part if part and part.tier is tier else Part(tier, [])
+            if self._extend(chosen, size, may_evict):
+                if chosen is not part:
+                    chosen.files = [
+                        self.enter_context(self._new_file(tier)) for _ in range(columns)
+                    ]
+                return chosen
+            places.popleft()
         raise PgKerasError(
             "there is no room on the disk for this job's rows",
             "Use fewer rows, or ask an administrator for more with keras.configure('job_disk').",
@@ -78,11 +92,13 @@ class Lease(ExitStack):
             "while a tenth of the disk, or 2 GB, stays free.",
         )
 
-    def _extend(self, part: Part, size: int) -> bool:
+    def _extend(self, part: Part, size: int, may_evict: bool) -> bool:
         least = part.size + size
         if least > self._granted.get(part.id, 0):
             most = least + min(least, _MOST_BYTES_AHEAD)
-            self._granted[part.id] = self._ask("reserve", part.id, part.tier, least, most)
+            self._granted[part.id] = self._ask(
+                "reserve", part.id, part.tier, least, most, may_evict
+            )
         return least <= self._granted[part.id]
 
     def _new_file(self, tier: Tier) -> io.FileIO:

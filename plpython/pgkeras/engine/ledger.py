@@ -37,7 +37,7 @@ class Group:
 class Statistics(NamedTuple):
     database: int
     relation: int
-    role: int  # that first loaded the table, or last pinned it
+    role: int  # that pinned the table, or else first loaded it
     columns: Sequence[str] | None
     phase: str
     rows: int | None
@@ -90,11 +90,14 @@ class Ledger:
         ]
         return _total({id: use for owner in owners for id, use in owner.usage.items()}, tier)
 
-    def reserve(self, holder: Holder, id: bytes, tier: Tier, least: int, most: int) -> int:
+    def reserve(
+        self, holder: Holder, id: bytes, tier: Tier, least: int, most: int, may_evict: bool
+    ) -> int:
         """The size, from `least` to `most`, to which a part may grow, or else 0."""
         holder.heard_at = time.monotonic()
         held = holder.usage.get(id, (tier, 0))[1]
-        if (room := self._make_room(tier, least - held)) < least - held:
+        room = self._make_room(tier, least - held) if may_evict else self._room(tier)
+        if room < least - held:
             return 0
         holder.usage[id] = tier, min(most, held + room)
         return holder.usage[id][1]
@@ -130,7 +133,7 @@ class Ledger:
                 group.hits = earlier.hits if earlier else 0
                 table.groups = [*(g for g in table.groups if g is not earlier), group]
                 holder.usage |= _usage([group])
-        if pinner is not None and table.groups:
+        if pinner is not None and table.groups and not table.is_pinned:
             table.role, table.is_pinned = pinner, True
         table.builder = None
         for other in self._evictable():
