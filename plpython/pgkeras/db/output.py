@@ -171,4 +171,4 @@ def _insert(
     name: TableName, fields: Sequence[Field], values: list[str], parameters: list[spi.Parameter]
 ) -> None:
     columns = ", ".join(spi.quote(field.name) for field in fields)
-    spi.query(f"INSERT INTO {name.sql} ({columns}) SELECT {', '.join(values)}", *parameters)
+    spi.query_again(f"INSERT INTO {name.sql} ({columns}) SELECT {', '.join(values)}", *parameters)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import plpy
@@ -30,6 +30,12 @@ def literal(text: str) -> str:
 
 def query(sql: str, *parameters: Parameter) -> Sequence[Row]:
     return prepare(sql, *(kind for _, kind in parameters))([value for value, _ in parameters])
+
+
+def query_again(sql: str, *parameters: Parameter) -> Sequence[Row]:
+    """For a statement in a loop. Preparing one leaves some memory in use until the call ends."""
+    plan = _recent_plan(sql, *(kind for _, kind in parameters))
+    return plan([value for value, _ in parameters])
 
 
 def prepare(sql: str, *kinds: str) -> Callable[[Sequence[object]], Sequence[Row]]:
@@ -83,6 +89,7 @@ def check_cancel() -> None:
 
 
 kept_plan = cache(prepare)  # for statements that run for every row
+_recent_plan = lru_cache(4)(prepare)
 
 
 def random_seed() -> int:

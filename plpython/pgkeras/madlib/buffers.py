@@ -66,10 +66,11 @@ class BufferWriter:
             data.append(f"keras._cut(${at}, first_row, row_count, {column.row_bytes})")
             shapes.append(f"ARRAY[row_count, {', '.join(map(str, column.shape))}]")
             parameters.append((values.tobytes(), "bytea"))
-        spi.query(
+        spi.query_again(
             f"INSERT INTO {self._name.sql} SELECT {', '.join(data + shapes)}, buffer_id "
-            f"FROM keras._buffers({self._written}, {count}, {self.size})",
+            f"FROM keras._buffers(${len(data) + 1}, {count}, {self.size})",
             *parameters,
+            (self._written, "int8"),
         )
         self._written += count
 

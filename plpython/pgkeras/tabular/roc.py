@@ -6,7 +6,7 @@ import numpy as np
 
 from pgkeras.tabular.columns import Doubles, Mask
 
-_MOST_EXACT_ROWS, _LEAST_EXACT_ROWS = 1 << 17, 1 << 12
+_MOST_EXACT_ROWS, _LEAST_EXACT_ROWS = 1 << 16, 1 << 12
 _MOST_SCORES = 1 << 20  # of all curves
 
 
