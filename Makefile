@@ -2,6 +2,8 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := $(shell find plpython/pgkeras sql migrations -not -path '*__pycache__*')
+# Tests and benchmarks use only its reader and writers, which need none of its 60 dependencies.
+SAGEMAKER := sagemaker==2.257.7
 
 .PHONY: demo test lint bench dsn down clean
 
@@ -36,7 +38,8 @@ $(VENV)/.created:
 
 $(VENV)/.installed: $(VENV)/.created pyproject.toml setup.py $(SOURCES)
 	@echo "Installing pgkeras in $(VENV)" >&2
-	@rm -rf build && umask 022 && $(BIN)/python -m pip install --quiet ".[dev,jax]" >&2
+	@rm -rf build && umask 022 && $(BIN)/python -m pip install --quiet ".[dev,jax,s3]" >&2
+	@umask 022 && $(BIN)/python -m pip install --quiet --no-deps $(SAGEMAKER) >&2
 	@touch $@
 
 $(VENV)/.bench: $(VENV)/.created pyproject.toml

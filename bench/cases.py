@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from bench import named, scale, searches
+from bench import named, records, scale, searches
 from bench.harness import best_tuned_fit, fit, pack
 from bench.models import MODELS
 
@@ -137,4 +137,6 @@ CASES = {
     "spilled": scale.spilled,
     "label-order": scale.label_order,
     "growth": scale.growth,
+    "records": records.formats,
+    "export": records.export_memory,
 }

@@ -70,7 +70,7 @@ def spilled(bench):
             if from_disk:
                 _empty_page_cache(bench)
             bench.settle()
-            seconds, peak = _with_peak(partial(bench.epochs, "mlp", 3), _engine_bytes(bench))
+            seconds, peak = with_peak(partial(bench.epochs, "mlp", 3), _engine_bytes(bench))
         peaks.extend([peak] * bool(memory))
         return seconds[0] if from_disk else statistics.mean(seconds[1:])
 
@@ -144,11 +144,11 @@ def _time_and_peak(bench, sql):
     bench.settle()
     with psycopg.connect(bench.dsn, autocommit=True) as connection:
         began, memory = time.perf_counter(), partial(private_bytes, connection.info.backend_pid)
-        _, peak = _with_peak(partial(connection.execute, sql), memory)
+        _, peak = with_peak(partial(connection.execute, sql), memory)
         return time.perf_counter() - began, peak
 
 
-def _with_peak(action, measure):
+def with_peak(action, measure):
     peak = 0
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(action)

@@ -1,5 +1,7 @@
 import os
+import tempfile
 from itertools import count
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -8,6 +10,7 @@ from pgkeras.cli.demo import CUSTOMERS
 from pgkeras.cli.server import PrivateServer
 from support import Session, iris_rows, net
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("NO_GCE_CHECK", "true")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -74,6 +77,35 @@ def configure(admin):
     admin.run("SELECT keras.cache_drop()")
     yield change
     change(**dict.fromkeys(changed))
+
+
+@pytest.fixture(scope="session")
+def s3_server(server):
+    from s3_server import S3Server  # which is slow to import
+
+    with S3Server(server.data / "pgkeras_s3.conf") as running:
+        yield running
+
+
+@pytest.fixture
+def bucket(s3_server, admin):
+    """A new one, in which the analyst may write."""
+    s3_server.reset(f"bucket{next(_numbers)}")
+    admin.run("SELECT keras.allow_location('analyst', %s, 'write')", s3_server.uri)
+    yield s3_server
+    admin.run("SELECT keras.disallow_location('analyst', %s)", s3_server.uri)
+
+
+@pytest.fixture
+def folder(admin):
+    """The same on the server."""
+    with tempfile.TemporaryDirectory() as parent:
+        Path(parent).chmod(0o755)
+        (path := Path(parent, "allowed")).mkdir()
+        path.chmod(0o777)
+        admin.run("SELECT keras.allow_location('analyst', %s, 'write')", str(path))
+        yield path
+        admin.run("SELECT keras.disallow_location('analyst', %s)", str(path))
 
 
 @pytest.fixture

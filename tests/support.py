@@ -112,6 +112,18 @@ class Session:
         defaults = dict.fromkeys(["architecture", "epochs", "learning_rate"])
         return self.train(model, source, target, **defaults | options)
 
+    def call(self, function, *values, **options):
+        """The rows of a function of schema keras."""
+        arguments = ", ".join(["%s"] * len(values) + [f'"{name}" => %s' for name in options])
+        cursor = self.connection.cursor(row_factory=dict_row)
+        sql = f"SELECT * FROM keras.{function}({arguments})"
+        return cursor.execute(sql, [*values, *options.values()]).fetchall()
+
+    def refuses_call(self, function, values, sqlstate, *fragments, **options):
+        arguments = ", ".join(["%s"] * len(values) + [f'"{name}" => %s' for name in options])
+        sql = f"SELECT * FROM keras.{function}({arguments})"
+        return self.refuses(sql, sqlstate, *fragments, values=[*values, *options.values()])
+
     def encoders(self, model):
         return dict(self.rows("SELECT feature, encoder FROM keras.features(%s)", model))
 

@@ -1,5 +1,8 @@
 """The one error type that users see, wherever it was raised."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 
@@ -25,6 +28,12 @@ class SqlState(StrEnum):
     NOT_READY = "55000"
     CANCELLED = "57014"
     IO_ERROR = "58030"
+    NO_FILE = "58P01"
+    DUPLICATE_FILE = "58P02"
+
+    @classmethod
+    def of_os_error(cls, error: OSError) -> "SqlState":
+        return cls.DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else cls.IO_ERROR
 
 
 class PgKerasError(Exception):
@@ -49,6 +58,19 @@ class PgKerasError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ImportError as error:
+        raise PgKerasError(
+            f"{feature} needs {error.name}, which is not installed",
+            f'Run pip install ".[{extra}]" where pgkeras is installed.',
+            SqlState.NOT_READY,
+        ) from None
 
 
 def excerpt(value: object, limit: int = 120) -> str:

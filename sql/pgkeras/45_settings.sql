@@ -2,9 +2,9 @@
 CREATE TABLE keras_private.settings (name text PRIMARY KEY, value text NOT NULL);
 SELECT pg_extension_config_dump('keras_private.settings', '');
 
-CREATE FUNCTION keras._backend() RETURNS text
+CREATE FUNCTION keras._setting(wanted text) RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN coalesce((SELECT value FROM keras_private.settings WHERE name = 'backend'), 'tensorflow');
+RETURN (SELECT value FROM keras_private.settings WHERE name = wanted);
 
 CREATE FUNCTION keras._settings()
 RETURNS TABLE (name text, value text, default_value text, scope text, description text)

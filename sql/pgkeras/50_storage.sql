@@ -28,6 +28,7 @@ CREATE TABLE keras_private.versions (
     seconds double precision,
     metrics jsonb,
     options jsonb,
+    tags jsonb,
     PRIMARY KEY (id, version)
 );
 CREATE INDEX ON keras_private.versions (digest);
@@ -158,7 +159,7 @@ SELECT a.model, v.version, v.version IS NOT DISTINCT FROM m.current_version AS i
     v.created_at, v.created_by, v.task, v.target, v.runtime, v.parameters,
     CASE WHEN a.is_owned THEN v.source END AS source,  -- a query may hold private values
     v.training_rows, v.validation_rows, v.skipped_rows, v.epochs_run, v.best_epoch, v.seconds,
-    v.metrics, v.options
+    v.metrics, v.options, v.tags
 FROM keras_private.models m JOIN keras_private.versions v USING (id), keras._anchor(anchor) a
 WHERE keras._may_use(anchor);
 COMMENT ON VIEW keras.versions IS 'Every version of the models that the caller may use.';

@@ -2,14 +2,17 @@ CREATE TYPE keras.training_result AS (model text, version integer, promoted bool
     training_rows bigint, epochs_run integer, metrics jsonb, seconds double precision);
 
 CREATE FUNCTION keras.train(
-    model text, source text, target text = NULL, features text[] = NULL, exclude text[] = NULL,
+    model text, source text = NULL, target text = NULL, features text[] = NULL, exclude text[] = NULL,
     task text = NULL, encoders jsonb = NULL, architecture jsonb = NULL,
     validation_fraction double precision = NULL, validation_source text = NULL,
     epochs integer = NULL, batch_size integer = NULL, optimizer text = NULL, loss text = NULL,
     metrics text[] = NULL, class_weight text = NULL, weight_column text = NULL, seed bigint = NULL,
     warm_start boolean = false, promote text = 'always', device text = 'cpu',
     learning_rate double precision = NULL, patience integer = NULL,
-    early_stopping boolean = true, group_column text = NULL, time_column text = NULL)
+    early_stopping boolean = true, group_column text = NULL, time_column text = NULL,
+    test_source text = NULL, channels keras.record_set[] = NULL, tags jsonb = NULL,
+    components integer = NULL, subtract_mean boolean = NULL, algorithm_mode text = NULL,
+    extra_components integer = NULL)
 RETURNS keras.training_result
 LANGUAGE plpython3u VOLATILE AS $$
 import pgkeras_shim
@@ -21,7 +24,7 @@ COMMENT ON FUNCTION keras.train IS
 table, a view or a SELECT. Returns the version with its metrics on held-out rows.';
 
 CREATE FUNCTION keras.tune(
-    model text, source text, target text = NULL, space jsonb = NULL, method text = 'tpe',
+    model text, source text = NULL, target text = NULL, space jsonb = NULL, method text = 'tpe',
     trials integer = NULL, time_budget interval = NULL, features text[] = NULL,
     exclude text[] = NULL, task text = NULL, encoders jsonb = NULL, architecture jsonb = NULL,
     validation_fraction double precision = NULL, validation_source text = NULL,
@@ -29,7 +32,8 @@ CREATE FUNCTION keras.tune(
     metrics text[] = NULL, class_weight text = NULL, weight_column text = NULL, seed bigint = NULL,
     warm_start boolean = false, promote text = 'always', device text = 'cpu',
     learning_rate double precision = NULL, patience integer = NULL,
-    early_stopping boolean = true, group_column text = NULL, time_column text = NULL)
+    early_stopping boolean = true, group_column text = NULL, time_column text = NULL,
+    test_source text = NULL, channels keras.record_set[] = NULL, tags jsonb = NULL)
 RETURNS keras.training_result
 LANGUAGE plpython3u VOLATILE AS $$
 import pgkeras_shim

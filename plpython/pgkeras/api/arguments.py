@@ -23,8 +23,10 @@ def choice(given: str | None, argument: str, allowed: Sequence[str]) -> str:
     )
 
 
-def wanted_task(given: str | None) -> str | None:
-    task = choice(given, "task", ("auto", "classification", *(task.value for task in Task)))
+def wanted_task(given: str | None, *others: str) -> str | None:
+    task = choice(
+        given, "task", ("auto", "classification", *(task.value for task in Task), *others)
+    )
     return None if task == "auto" else task
 
 

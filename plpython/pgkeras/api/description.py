@@ -48,7 +48,7 @@ def _detail(feature: Feature) -> str:
         return f"{len(feature.categories)} categories: {excerpt(shown, 200)}"
     facts = [f"shape {show_shape(feature.column.shape)}"] if feature.column.shape else []
     if len(feature.centre) > 1:
-        facts.append("each element standardised")
+        facts.append(f"each element {'centred' if feature.kind is Kind.RAW else 'standardised'}")
     elif not feature.factor[0]:
         facts.append("constant in training, so ignored")
     elif feature.kind is not Kind.BOOLEAN:

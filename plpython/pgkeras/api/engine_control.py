@@ -36,4 +36,4 @@ def _job(process: Process) -> tuple[object, ...]:
     names = spi.query(
         "SELECT * FROM keras._job_names($1, $2)", (request.role, "oid"), (request.database, "oid")
     )
-    return "training" if request.trains else "prediction", request.backend_pid, *names[0].values()
+    return request.lane, request.backend_pid, *names[0].values()

@@ -9,11 +9,16 @@ from typing import Any, NamedTuple
 from pgkeras.api.arguments import choice
 from pgkeras.db import spi
 from pgkeras.db.boundary import require_superuser, sql_function
-from pgkeras.db.engine import SITE
+from pgkeras.db.engine import BACKENDS, SITE
 from pgkeras.engine.limits import MOST_MODEL_BYTES, default_limits, show_bytes, write_limit
 from pgkeras.errors import PgKerasError, SqlState, excerpt
+from pgkeras.records.places import parse_place
 
-_BACKENDS = ("tensorflow", "jax")
+_OF_DATABASE = {  # the default, and a description
+    "backend": (BACKENDS[0], " or ".join(BACKENDS)),
+    "default_bucket": ("", "where exports go that name no location"),
+    "default_prefix": ("", "the folder in that bucket"),
+}
 
 
 class _Unit(NamedTuple):
@@ -61,9 +66,11 @@ def settings() -> list[tuple[str, str, str, str, str]]:
         value, unit = getattr(limits, name), _LIMITS[name].unit
         return unit.show(value) if unit else str(value)
 
-    backend = spi.scalar("SELECT keras._backend()")
     return [
-        ("backend", backend, _BACKENDS[0], "database", " or ".join(_BACKENDS)),
+        *(
+            (name, spi.setting(name) or default, default, "database", description)
+            for name, (default, description) in _OF_DATABASE.items()
+        ),
         *(
             (name, shown(chosen, name), shown(defaults, name), "server", limit.description)
             for name, limit in _LIMITS.items()
@@ -74,23 +81,33 @@ def settings() -> list[tuple[str, str, str, str, str]]:
 @sql_function(needs="train")
 def configure(name: str | None, value: str | None) -> None:
     require_superuser("change settings")
-    name = choice(name or "", "setting", ["backend", *_LIMITS])
-    if name == "backend":
-        _choose_backend(choice(value, name, _BACKENDS))
-    else:
+    name = choice(name or "", "setting", [*_OF_DATABASE, *_LIMITS])
+    if name in _LIMITS:
         write_limit(SITE.limits_file, name, None if value is None else _parsed(name, value))
+        return
+    value = _backend(value) if name == "backend" else _part_of_location(name, value or "")
+    spi.query(
+        "INSERT INTO keras_private.settings VALUES ($1, $2) "
+        "ON CONFLICT (name) DO UPDATE SET value = $2",
+        (name, "text"),
+        (value, "text"),
+    )
 
 
-def _choose_backend(backend: str) -> None:
-    if not find_spec(backend):
+def _backend(given: str | None) -> str:
+    if not find_spec(backend := choice(given, "backend", BACKENDS)):
         raise PgKerasError(
             f"{backend} is not installed", f'Run pip install ".[{backend}]".', SqlState.NOT_READY
         )
-    spi.query(
-        "INSERT INTO keras_private.settings VALUES ('backend', $1) "
-        "ON CONFLICT (name) DO UPDATE SET value = $1",
-        (backend, "text"),
-    )
+    return backend
+
+
+def _part_of_location(name: str, text: str) -> str:
+    if name == "default_prefix" or not text:
+        return parse_place(f"s3://bucket/{text.strip('/')}").path
+    if (place := parse_place(f"s3://{text.removeprefix('s3://')}")).path:
+        raise PgKerasError(f"{place} is no bucket", "Give its folder as default_prefix.")
+    return str(place.bucket)
 
 
 def _parsed(name: str, text: str) -> Any:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 from pgkeras import __version__
@@ -47,6 +48,22 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("server", help="start or stop a private server")
     command.add_argument("action", choices=["start", "stop"], help="start prints how to connect")
     command.set_defaults(run=_server)
+    command = commands.add_parser("load", help="copy a CSV or Parquet file into a typed table")
+    command.add_argument("file", type=Path)
+    command.add_argument("--table", help="its name (default: the file's)")
+    command.add_argument("--if-exists", choices=["error", "replace", "append"], default="error")
+    command.add_argument("--dsn", default="", help="a connection string (default: PG* variables)")
+    command.add_argument("--private", action="store_true", help="use the private server")
+    csv = command.add_argument_group("for CSV, where the file does not show it")
+    csv.add_argument("--charset", help="such as windows-1252 (default: UTF-8)")
+    csv.add_argument("--delimiter", help="one character, or tab")
+    csv.add_argument("--decimal", choices=[".", ","])
+    csv.add_argument("--dates", choices=["DMY", "MDY"], type=str.upper)
+    csv.add_argument("--header", action=argparse.BooleanOptionalAction)
+    csv.add_argument("--skip-lines", type=int, help="above the header")
+    csv.add_argument("--null", action="append", help="a text that stands for NULL")
+    command.set_defaults(run=_load)
+
     command = commands.add_parser("demo", help="train a model on the private server")
     command.set_defaults(run=_demo)
     return parser
@@ -81,6 +98,20 @@ def _server(arguments: argparse.Namespace) -> int:
         print(server.dsn())
     else:
         server.stop()
+    return 0
+
+
+def _load(arguments: argparse.Namespace) -> int:
+    from pgkeras.cli.load.command import Destination, load  # other commands need no Arrow
+    from pgkeras.cli.load.csv_file import CsvOptions
+
+    dsn = arguments.dsn
+    if arguments.private:
+        server = PrivateServer()
+        server.start()
+        dsn = server.dsn()
+    options = CsvOptions(*(getattr(arguments, field.name) for field in fields(CsvOptions)))
+    load(arguments.file, Destination(dsn, arguments.table, arguments.if_exists), options)
     return 0
 
 

@@ -1,6 +1,5 @@
 """Where SQL calls Python: checks the caller's right, and turns errors into the server's."""
 
-import errno
 from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Literal, ParamSpec, TypeVar
@@ -92,7 +91,7 @@ def _as_ours(error: Exception) -> PgKerasError:
         return PgKerasError(
             f"could not use the engine's files: {error.strerror or error}",
             "Check the free space and the permissions of the data directory.",
-            SqlState.DISK_FULL if error.errno == errno.ENOSPC else SqlState.IO_ERROR,
+            SqlState.of_os_error(error),
         )
     _, detail, hint, *_ = getattr(error, "spidata", (None, None, None))
     return PgKerasError(str(error), hint or "", getattr(error, "sqlstate", None) or "XX000", detail)

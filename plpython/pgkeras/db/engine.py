@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pgkeras_shim
 
@@ -16,6 +16,10 @@ from pgkeras.engine.protocol import Kind, Platform, Request
 from pgkeras.engine.threads import Threading, threading_for
 from pgkeras.model.specs import Architecture
 
+if TYPE_CHECKING:
+    from pgkeras.engine.records_client import RecordsJob
+
+BACKENDS = ("tensorflow", "jax")
 SITE = launch.Site(
     FOLDER,
     pgkeras_shim.PYTHON,
@@ -40,13 +44,13 @@ class Needs:
 class Caller(NamedTuple):
     role: int
     database: int
-    backend: str
+    backend: str | None
 
 
 def caller() -> Caller:
     sql = (
         "SELECT keras._current_role_id() AS role, keras._current_database_id() AS database, "
-        "keras._backend() AS backend"
+        "keras._setting('backend') AS backend"
     )
     return Caller(**spi.kept_plan(sql)(())[0])
 
@@ -56,12 +60,21 @@ def start_job(needs: Needs, is_one_of_many: bool = False, seconds_used: float = 
     if is_one_of_many and threading is Threading.SHARED:
         threading = Threading.SINGLE
     role, database, backend = caller()
-    platform = Platform.of("tensorflow" if needs.needs_tensorflow else backend, bool(needs.use_gpu))
+    backend = BACKENDS[0] if needs.needs_tensorflow or not backend else backend
+    platform = Platform.of(backend, bool(needs.use_gpu))
     if platform is not Platform.TENSORFLOW:  # only there do threads differ
         threading = Threading.SHARED
     kind = Kind(platform, threading, role if needs.has_pickles else 0)
     request = Request(kind, needs.trains, os.getpid(), role, database, seconds_used)
     return Job(SITE, request, spi.check_cancel)
+
+
+def start_records_job() -> "RecordsJob":
+    from pgkeras.engine.records_client import RecordsJob  # which training can do without
+
+    role, database, _ = caller()
+    request = Request(Kind(Platform.RECORDS, Threading.SHARED), False, os.getpid(), role, database)
+    return RecordsJob(SITE, request, spi.check_cancel)
 
 
 def lease() -> Lease:

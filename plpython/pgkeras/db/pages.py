@@ -44,7 +44,7 @@ def range_query(
     skipped: int = 0,
 ) -> str:
     """Gives `rows`, and c0 and so on: arrays, but the `joined` columns' bytes end to end."""
-    pages = max(1, min(_PAGES, _MOST_CHUNK_BYTES // (_MOST_ROWS_PER_PAGE * 8 * slots)))
+    pages = max(1, min(_PAGES, _MOST_CHUNK_BYTES // (_MOST_ROWS_PER_PAGE * 8 * slots or 1)))
     columns = ", ".join(
         f"pg_catalog.string_agg({sql}, ''::pg_catalog.bytea) AS c{at}"
         if at in joined

@@ -54,6 +54,9 @@ class Source:
         keys = keys or self._by_lower_case.get("id", [])[:1]
         return keys if all(column.readable for column in keys) else []
 
+    def has_rows(self) -> bool:
+        return bool(spi.scalar(f"SELECT EXISTS (SELECT FROM {self.sql})"))
+
     def has(self, name: str) -> bool:
         return bool(self._matches(name))
 

@@ -92,6 +92,12 @@ kept_plan = cache(prepare)  # for statements that run for every row
 _recent_plan = lru_cache(4)(prepare)
 
 
+def setting(name: str) -> str | None:
+    """Of this database, if an administrator has changed it."""
+    value: str | None = scalar("SELECT keras._setting($1)", (name, "text"))
+    return value
+
+
 def random_seed() -> int:
     """Comes from SQL's random(), so that setseed() repeats it."""
     return int(scalar("SELECT pg_catalog.random()") * 2**31)

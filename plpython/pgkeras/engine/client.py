@@ -1,17 +1,16 @@
 """A backend's side of one job on one worker."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
-from pgkeras.engine import launch, protocol
-from pgkeras.engine.protocol import FINISH, GREETING, Platform, Progress, Request
-from pgkeras.errors import PgKerasError
+from pgkeras.engine.channel import Channel
+from pgkeras.engine.protocol import Platform
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
     Architecture,
+    Components,
     CustomCode,
+    Decomposition,
     Imported,
     Objective,
     Scores,
@@ -23,43 +22,9 @@ from pgkeras.model.trials import News, Trained, Trial
 
 T = TypeVar("T")
 
-_GRACE_SECONDS = 0.25  # a worker that is about to answer is worth keeping
-_ATTEMPTS = 2  # an engine may be stopping just as we connect
 
-
-class Job:
-    """Each method has a namesake in `worker.job`. The worker does one thing at a time."""
-
-    def __init__(
-        self,
-        site: launch.Site,
-        request: Request,
-        check_cancel: Callable[[], None],
-    ) -> None:
-        """Joins the queue for a worker. The first call waits for it."""
-        self._site, self._request = site, request
-        self._check_cancel = check_cancel
-        self._on_news: Callable[[News], None] = lambda _: None
-        self._awaiting_answer = self._is_greeted = False
-        self._connection = self._connect()
-
-    def __enter__(self) -> "Job":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close(_GRACE_SECONDS)
-
-    def close(self, patience: float) -> None:
-        """Frees a worker that is at rest. Hanging up on a busy one has it killed."""
-        with self._connection, suppress(EOFError, OSError):
-            if not self._is_greeted and self._connection.poll():
-                self._is_greeted = self._connection.recv() == GREETING
-            if self._awaiting_answer and self._connection.poll(patience):
-                self._awaiting_answer = isinstance(self._connection.recv(), Progress)
-            if self._is_greeted and not self._awaiting_answer:
-                self._connection.send((FINISH, ()))
-                if self._connection.poll(_GRACE_SECONDS):
-                    self._connection.recv()
+class Job(Channel):
+    """Each method has a namesake in `worker.job`."""
 
     @property
     def converts_to_onnx(self) -> bool:
@@ -139,6 +104,9 @@ class Job:
         outputs = self._call("score", digest, None, inputs, layer)
         return cast(list[Floats], outputs or self._call("score", digest, load(), inputs, layer))
 
+    def principal_components(self, dataset: Dataset, wanted: Decomposition) -> Components:
+        return cast(Components, self._call("principal_components", dataset, wanted))
+
     def evaluate(self, dataset: int, objective: Objective) -> Scores:
         return cast(Scores, self._call("evaluate", dataset, objective))
 
@@ -146,74 +114,4 @@ class Job:
         self, chunks: Iterable[tuple[T, Sequence[Floats]]]
     ) -> Iterator[tuple[T, list[Floats]]]:
         """Pairs each chunk's tag with the model's outputs, which the worker computes one ahead."""
-        in_flight: list[T] = []
-        for tag, inputs in chunks:
-            done = [(in_flight.pop(), self._answer())] if in_flight else []
-            self._send("predict", inputs)
-            in_flight.append(tag)
-            yield from done
-        if in_flight:
-            yield in_flight.pop(), self._answer()
-
-    def _connect(self) -> Connection:
-        connection = launch.connect(self._site, self._check_cancel)
-        with suppress(OSError):  # which shows as no greeting
-            protocol.send(connection, self._request)
-        return connection
-
-    def _await_greeting(self) -> None:
-        for attempt in range(_ATTEMPTS):
-            if attempt:
-                self._connection.close()
-                self._connection = self._connect()
-            with suppress(EOFError, OSError):
-                self._is_greeted = self._checked(self._receive()) == GREETING
-                return
-        raise launch.engine_failure(self._site, "the engine could not load Keras")
-
-    def _call(self, method: str, *arguments: object) -> object:
-        self._send(method, *arguments)
-        return self._answer()
-
-    def _send(self, method: str, *arguments: object) -> None:
-        if not self._is_greeted:
-            self._await_greeting()
-        if self._awaiting_answer:
-            self._answer()  # a write to a busy worker could block where no cancel reaches
-        self._awaiting_answer = True
-        with self._worker_loss():
-            protocol.send(self._connection, (method, arguments))
-
-    def _answer(self) -> Any:
-        with self._worker_loss():
-            while self._is_news(message := self._receive()):
-                pass
-        return self._checked(message)
-
-    def _is_news(self, message: object) -> bool:
-        if isinstance(message, Progress):
-            self._on_news(message.news)
-        return isinstance(message, Progress)
-
-    def _checked(self, answer: object) -> object:
-        self._awaiting_answer = False
-        if isinstance(answer, PgKerasError):
-            raise answer
-        return answer
-
-    def _receive(self) -> object:
-        return protocol.await_message(self._connection, self._check_cancel)
-
-    @contextmanager
-    def _worker_loss(self) -> Iterator[None]:
-        try:
-            yield
-        except (EOFError, OSError):
-            with suppress(EOFError, OSError):  # the supervisor may have left its reason
-                while self._connection.poll():
-                    self._checked(protocol.receive(self._connection))
-            raise launch.engine_failure(
-                self._site,
-                "the engine's worker ended unexpectedly",
-                "Run the statement again. If memory ran out, use a smaller model or batch.",
-            ) from None
+        return self._one_ahead("predict", chunks)

@@ -81,6 +81,7 @@ def _start(site: Site) -> None:
     """Returns once an engine listens, or at once if another is starting or stopping."""
     site.folder.mkdir(mode=0o700, exist_ok=True)
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment["OPENBLAS_NUM_THREADS"] = "1"
     environment["PYTHONPATH"] = os.pathsep.join(site.import_paths)
     arguments = [_NAME, str(site.server_pid()), str(site.limits_file.absolute())]
     command = [site.python, "-sP", "-m", "pgkeras.engine.daemon", *arguments]

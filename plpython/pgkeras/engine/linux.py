@@ -3,15 +3,26 @@
 import ctypes
 import io
 import os
-import signal
+from contextlib import suppress
+from pathlib import Path
+
+from pgkeras.engine import machine
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _MFD_CLOEXEC = 1
 
 
-def die_with_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def become_worker(parting_signal: int, cores: int) -> None:
+    """It ends with the supervisor, yields to the server, and shares so many cores with its like."""
+    _prctl(_PR_SET_PDEATHSIG, parting_signal)
+    os.nice(5)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if machine.cores() > cores:
+        allowed = sorted(os.sched_getaffinity(0))
+        first = os.getppid() % len(allowed)
+        os.sched_setaffinity(0, (2 * allowed)[first : first + cores])
 
 
 def adopt_orphans() -> None:

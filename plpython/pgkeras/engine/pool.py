@@ -1,5 +1,6 @@
 """Hands each job to a warm worker, and kills the worker if the job is abandoned or too large."""
 
+import math
 import os
 import select
 import socket
@@ -18,7 +19,7 @@ from pgkeras.engine.protocol import Kind, Platform, Process, Request
 from pgkeras.errors import PgKerasError, SqlState
 
 _SPARE_IDLE_SECONDS = 60
-_LEAST_PREDICTIONS = 2  # at once, since the source of one may call another
+_NESTED_JOBS = 2  # always have room, since the source of one may call another
 
 
 @dataclass(eq=False)
@@ -40,12 +41,17 @@ class Worker:
         self.control, theirs = socket.socketpair()
         with theirs:
             arguments = (theirs.fileno(), platform.value.decode(), *self.allowance)
-            command = [sys.executable, "-sP", "-m", "pgkeras.engine.worker", *map(str, arguments)]
+            module = "pgkeras.engine.worker" if self.has_keras else "pgkeras.engine.records_worker"
+            command = [sys.executable, "-sP", "-m", module, *map(str, arguments)]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         self.started = False
         self.kind: Kind | None = None  # its first job decides
         self.client: Client | None = None
         self.since = time.monotonic()  # it has been at rest, or at this job
+
+    @property
+    def has_keras(self) -> bool:
+        return self.platform is not Platform.RECORDS
 
     @property
     def is_idle(self) -> bool:
@@ -79,8 +85,13 @@ class Worker:
         return (has_hung_up or self.control.fileno() in events) and not self._hear_ready()
 
     def kill(self, reason: PgKerasError | None) -> None:
-        self.process.kill()
-        self.process.wait()
+        if self.has_keras or not self.client:
+            self.process.kill()
+            self.process.wait()
+        else:  # an export ignores the signal, but finds its backend gone, and removes its files
+            self.process.terminate()
+            with socket.socket(fileno=os.dup(self.client.connection.fileno())) as same:
+                same.shutdown(socket.SHUT_RD)
         self.control.close()
         self._release_client(reason)
 
@@ -102,6 +113,7 @@ class Pool:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._workers = [Worker(Platform.TENSORFLOW, limits)]
+        self._ending: list[Worker] = []
         self.waiting: list[Client] = []
 
     @property
@@ -121,7 +133,7 @@ class Pool:
             self._turn_away(client)
         for worker in lost:
             self._remove(worker)
-            if worker.started and not self._workers:
+            if worker.started and worker.has_keras and not any(w.has_keras for w in self._workers):
                 self._workers.append(Worker(Platform.TENSORFLOW, self._limits))
             elif not worker.started:  # Keras does not load; do not try for ever
                 for client in [c for c in self.waiting if worker.suits(c.request.kind)][:1]:
@@ -129,6 +141,7 @@ class Pool:
 
     def apply(self, limits: Limits) -> None:
         self._limits = limits
+        self._ending = [worker for worker in self._ending if worker.process.poll() is None]
         self._retire_spares()
         self._enforce_time()
         self._enforce_memory()
@@ -149,30 +162,40 @@ class Pool:
             yield Process(None, "waiting", client.request, time.monotonic() - client.since, None)
 
     def _assign(self) -> None:
-        """Training and prediction each have their own places, and their own queue."""
-        places = {True: self._limits.jobs, False: max(_LEAST_PREDICTIONS, self._limits.jobs)}
-        taken = Counter(w.client.request.trains for w in self._workers if w.client)
+        jobs = self._limits.jobs
+        # One statement may hold several records workers, so only memory bounds their number.
+        places = {"training": jobs, "prediction": max(_NESTED_JOBS, jobs), "records": math.inf}
+        taken = Counter(w.client.request.lane for w in self._workers if w.client)
         starting = [worker.platform for worker in self._workers if not worker.started]
         for client in list(self.waiting):
-            kind, trains = client.request.kind, client.request.trains
-            if taken[trains] >= places[trains]:
+            kind, lane = client.request.kind, client.request.lane
+            if taken[lane] >= places[lane]:
                 continue
-            idle = [worker for worker in self._workers if worker.is_idle]
-            if suited := [worker for worker in idle if worker.suits(kind)]:
+            if suited := [w for w in self._workers if w.is_idle and w.suits(kind)]:
                 max(suited, key=lambda w: (w.kind == kind, w.kind is not None)).serve(client)
                 self.waiting.remove(client)
             elif kind.platform in starting:
                 starting.remove(kind.platform)
             else:
-                # One more worker than there are jobs may rest, for another kind of job.
-                if idle and (len(self._workers) > self._limits.jobs or not self._has_memory()):
-                    self._remove(min(idle, key=lambda worker: worker.since))
-                if taken[trains] < (1 if trains else _LEAST_PREDICTIONS) or self._has_memory():
-                    self._workers.append(Worker(kind.platform, self._limits))
-            taken[trains] += 1
+                self._start(
+                    kind.platform, taken[lane] < (1 if lane == "training" else _NESTED_JOBS)
+                )
+            taken[lane] += 1
+
+    def _start(self, platform: Platform, is_urgent: bool) -> None:
+        has_keras = platform is not Platform.RECORDS
+        alike = [worker for worker in self._workers if worker.has_keras == has_keras]
+        if not has_keras and not all(worker.started for worker in alike):
+            return  # their jobs are short, so most get one that has just finished
+        # One more worker than there are jobs may rest, for another kind of job.
+        idle = [worker for worker in alike if worker.is_idle]
+        if idle and (len(alike) > self._limits.jobs or not self._has_memory()):
+            self._remove(min(idle, key=lambda worker: worker.since))
+        if is_urgent or self._has_memory():
+            self._workers.append(Worker(platform, self._limits))
 
     def _has_memory(self) -> bool:
-        used = sum(max(worker.memory, WORKER_BYTES) for worker in self._workers)
+        used = sum(max(w.memory, WORKER_BYTES * w.has_keras) for w in self._workers)
         return used + WORKER_BYTES <= self._limits.engine_memory
 
     def _retire_spares(self) -> None:
@@ -214,6 +237,7 @@ class Pool:
 
     def _remove(self, worker: Worker, reason: PgKerasError | None = None) -> None:
         worker.kill(reason)
+        self._ending.append(worker)
         self._workers.remove(worker)
 
     def _turn_away(self, client: Client, reason: PgKerasError | None = None) -> None:

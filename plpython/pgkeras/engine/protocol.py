@@ -38,6 +38,7 @@ class Platform(Enum):
     TENSORFLOW_GPU = b"T"
     JAX = b"j"
     JAX_GPU = b"J"
+    RECORDS = b"r"  # without Keras
 
     @classmethod
     def of(cls, backend: str, uses_gpu: bool) -> "Platform":
@@ -74,6 +75,13 @@ class Request(NamedTuple):
     role: int = 0
     database: int = 0
     seconds_used: float = 0  # of the run time, by earlier jobs of one search
+
+    @property
+    def lane(self) -> str:
+        """Each has its own places, and its own queue."""
+        if self.kind.platform is Platform.RECORDS:
+            return "records"
+        return "training" if self.trains else "prediction"
 
 
 class Process(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pgkeras.model.shapes import FreeShape, Shape
 
@@ -108,6 +108,19 @@ class Training:
 class Scores:
     loss: float
     metrics: tuple[float, ...]  # every metric of the first output, then of the second, and so on
+
+
+class Decomposition(NamedTuple):
+    components: int
+    extra: int | None  # further directions that the randomized mode follows; None is exact
+    origin: Any  # a row, or None for the mean
+    seed: int
+
+
+class Components(NamedTuple):
+    axes: Any  # a column each
+    origin: Any
+    shares: Any  # of the variance
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import math
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _AS_INPUT = "Give a row, a JSON object, or an array of numbers."
 
 class RowInput:
     def __init__(self, reading: Reading) -> None:
-        self._reading, columns = reading, reading.columns
+        self.reading, columns = reading, reading.columns
         self.raw = np.zeros((1, reading.width))
         self._names = [column.name for column in columns]
         self._converters = list(map(_converter, columns, reading.vocabularies))
@@ -43,6 +43,24 @@ class RowInput:
         if values is not None and (self._has_arrays or not self._pack(values)):
             self._convert(values)
         return values
+
+    @np.errstate(over="ignore")
+    def read_matrix(
+        self, numbers: np.ndarray, texts: Mapping[int, Sequence[str | None]]
+    ) -> Doubles:
+        """Many rows by position, of which some slots came as texts."""
+        raw, reading = numbers.astype(np.float64), self.reading
+        for column, span, convert in zip(
+            reading.columns, reading.spans, self._converters, strict=True
+        ):
+            values: Sequence[Any] | None = texts.get(span.start)
+            if values is None and column.form is Form.TEXT:
+                values = list(map(_number_or_null, raw[:, span.start]))
+            if values is not None:
+                raw[:, span.start] = list(map(cache(convert), values))
+            if column.is_single:
+                raw[:, span] = raw[:, span].astype(np.float32)
+        return raw
 
     def _values(self, document: str | None, numbers: bytes | None) -> list[Any] | None:
         if numbers is not None:
@@ -69,14 +87,14 @@ class RowInput:
     @np.errstate(all="ignore")
     def _convert(self, values: list[Any]) -> None:
         """Takes any spelling of a value, and names the column if one is at fault."""
-        reading = self._reading
+        reading = self.reading
         parts = zip(reading.columns, reading.spans, self._converters, values, strict=True)
         for column, span, convert, value in parts:
             self.raw[0, span] = np.asarray(convert(value), "f4" if column.is_single else "f8")
         self.raw[np.isinf(self.raw)] = np.nan
 
     def _split(self, numbers: Doubles) -> list[Any]:
-        reading = self._reading
+        reading = self.reading
         if len(numbers) != reading.width:
             raise PgKerasError(
                 f"the input has {len(numbers)} values, but the model takes {reading.width}",

@@ -11,6 +11,7 @@ from pgkeras.tabular.features import Feature, Kind
 
 MAX_CATEGORIES = 100_000  # the rarest beyond these count as unseen
 MAX_ONE_HOT = 100
+CLOCKS = (Form.MOMENT, Form.TIME)
 _ONE_HOT_BY_DEFAULT = 48
 _SKEWED_FROM = 8  # standard deviations
 _MOST_SEPARATE_ELEMENTS = 64  # a longer array is a signal or a picture, all on one scale
@@ -66,12 +67,19 @@ def learn_numbers(column: Column, sample: Raw, wanted: Kind | None) -> Feature:
     groups = [sample.ravel()[:: sample.size // 200_000 | 1]] if together else sample.T
     finite = [np.sort(values[np.isfinite(values)]).astype(np.float64) for values in groups]
     centre, factor, reach = zip(*map(_scaling, finite), strict=True)
-    is_clock = column.form in (Form.MOMENT, Form.TIME)
+    is_clock = column.form in CLOCKS
     kind = wanted or (
         Kind.DATETIME if is_clock else Kind.SKEWED if max(reach) > _SKEWED_FROM else Kind.NUMBER
     )
     periods = _periods(finite[0], column.form) if kind is Kind.DATETIME else ()
     return Feature(column, kind, centre, factor, periods, marks_missing)
+
+
+def centred(column: Column, sample: Raw) -> Feature:
+    """In its own units, with the mean in place of a missing value."""
+    known = np.isfinite(sample)
+    means = sample.sum(axis=0, dtype=np.float64, where=known) / known.sum(axis=0).clip(1)
+    return Feature(column, Kind.RAW, tuple(means.tolist()), (1.0,))
 
 
 def unchanged(column: Column, factor: float = 1.0) -> Feature:

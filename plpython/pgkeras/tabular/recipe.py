@@ -44,10 +44,12 @@ class Recipe:
     members: tuple[str, ...] = ()  # as in Architecture
     split_salt: int = 0
     layers: tuple[tuple[str, str, str, int], ...] = ()  # name, class, output shape, weights
+    method: str | None = None  # the task of a model that has learned without a target
+    index_base: int = 1  # of LIBSVM requests
 
     @property
     def task(self) -> str:
-        return task_name(self.targets)
+        return self.method or task_name(self.targets)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -65,6 +67,12 @@ class Recipe:
         )
 
     def reading(self, with_targets: bool = False) -> Reading:
+        if with_targets and self.method:
+            raise PgKerasError(
+                f"a model of task {self.method} has no target to compare with",
+                "keras.evaluate() without a source gives its figures.",
+                SqlState.NOT_SUPPORTED,
+            )
         targets = [growing(target.column, is_target=True) for target in self.targets]
         return Reading([feature.part for feature in self.features] + targets * with_targets)
 

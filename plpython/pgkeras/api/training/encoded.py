@@ -38,8 +38,7 @@ class EncodedRows:
         trained, held = (self._lease.new_store(row_bytes) for _ in range(2))
         size = rows_per_pass(sum(row_bytes) // 4)
         for whole in self._examples.blocks():
-            for start in range(0, len(whole.raw), size):
-                block = whole.part(slice(start, start + size))
+            for block in whole.parts(size):
                 answers = self._answers(labelling, block)
                 columns = split_inputs(self._examples.encoded(block.raw), layout.inputs) + answers
                 for store, mask in ((trained, ~block.held), (held, block.held)):

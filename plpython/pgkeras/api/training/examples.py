@@ -1,6 +1,6 @@
 """Splits the rows, and learns the targets and encoders, in passes that hold no fact of each row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,14 @@ from pgkeras.tabular import splitting
 from pgkeras.tabular.columns import Column, Doubles, Form, Mask, Raw, Reading
 from pgkeras.tabular.features import Encoder, Feature
 from pgkeras.tabular.leaks import LeakFinder
-from pgkeras.tabular.learning import TextCounts, learn_categories, learn_numbers, only_identifies
+from pgkeras.tabular.learning import (
+    CLOCKS,
+    TextCounts,
+    centred,
+    learn_categories,
+    learn_numbers,
+    only_identifies,
+)
 from pgkeras.tabular.moments import Moments
 from pgkeras.tabular.networks import fixed_weights
 from pgkeras.tabular.recipe import LeftOut, Recipe
@@ -37,8 +44,9 @@ class Block(NamedTuple):
     truths: list[Doubles]
     held: Mask
 
-    def part(self, rows: slice) -> "Block":
-        return Block(self.raw[rows], [truth[rows] for truth in self.truths], self.held[rows])
+    def parts(self, size: int) -> Iterator["Block"]:
+        for rows in (slice(start, start + size) for start in range(0, len(self.raw), size)):
+            yield Block(self.raw[rows], [truth[rows] for truth in self.truths], self.held[rows])
 
 
 class Examples:
@@ -51,6 +59,7 @@ class Examples:
         self,
         source: Source,
         validation: Source | None,
+        test: Source | None,
         rival: Reading | None,
         report: Callable[[int], None],
     ) -> None:
@@ -59,19 +68,27 @@ class Examples:
         self._block_rows = (
             _BLOCK_VALUES // (self._reading.width + (rival.width if rival else 0)) + 1
         )
-        wanted = [(source, self._reading)]
-        if validation:  # which need not have the key
-            wanted.append((validation, self._reading.without_last(len(self._selection.keys))))
-            for reading in filter(None, (wanted[1][1], rival)):
-                validation.raw_dtype(reading)  # which checks its columns, before any long work
+        keyless = self._reading.without_last(
+            len(self._selection.keys)
+        )  # which others need not have
+        judged = self._reading.without_last(self._selection.helper_count)
+        rivals = [rival] if rival else []
+        wanted = [(source, [self._reading, *rivals])]
+        wanted += [(validation, [keyless, *rivals])] if validation else []
+        wanted += [(test, [judged])] if test else []
+        for rows, readings in wanted[1:]:
+            for reading in readings:
+                rows.raw_dtype(reading)  # which checks its columns, before any long work
         self._stored: list[RawRows] = []
         self._readers = []
-        for rows, reading in wanted:
-            stored = RawRows(self._lease, rows, [reading, *filter(None, [rival])], report)
+        for rows, readings in wanted:
+            stored = RawRows(self._lease, rows, readings, report)
             if not stored.count:
                 raise PgKerasError(f"{rows.title} is empty", "Give some rows.", SqlState.BAD_DATA)
             self._stored.append(stored)
-            self._readers.append(stored.reader(reading))
+            self._readers.append(stored.reader(readings[0]))
+        if test:
+            self._test_reader, _ = self._readers.pop(), self._stored.pop()
         self._rows_read = sum(stored.count for stored in self._stored)
         report(self._rows_read)
 
@@ -85,7 +102,7 @@ class Examples:
         if not counts[0]:
             raise self._no_rows()
         labels.learn(self._options.task, earlier.targets if earlier else None)
-        self.targets = labels.targets
+        self.targets, self.class_names = labels.targets, labels.names
         self._hold_out(counts[0], salt)
         self.held_rows = self._held_out.count
         self.training_rows = labels.rows - self.held_rows
@@ -100,6 +117,10 @@ class Examples:
         for raw in self._labelled():
             held = self._held_out.between(start, start := start + len(raw))
             yield Block(raw, self._labels.truths(raw), held)
+
+    def test_blocks(self) -> Iterator[Block]:
+        for raw in self._labelled([self._test_reader]):
+            yield Block(raw, self._labels.truths(raw), np.ones(len(raw), bool))
 
     def encoded(self, raw: Raw) -> Floats:
         """It may change `raw`."""
@@ -151,8 +172,8 @@ class Examples:
             self._bin_weights[bins] = fixed_weights(bins, numbers, self.targets, self.sample_truths)
         return self._bin_weights[bins]
 
-    def _labelled(self) -> Iterator[Raw]:
-        for reader in self._readers:
+    def _labelled(self, readers: Sequence[Callable[[int], Iterator[Raw]]] = ()) -> Iterator[Raw]:
+        for reader in readers or self._readers:
             for raw in reader(self._block_rows):
                 if (mask := self._labels.labelled(raw)).any():
                     yield raw if mask.all() else raw[mask]
@@ -163,7 +184,7 @@ class Examples:
 
     def _hold_out(self, own_rows: int, salt: int) -> None:
         selection, fraction = self._selection, self._options.given.validation_fraction
-        fraction = default_fraction(own_rows) if fraction is None else fraction
+        fraction = default_fraction(own_rows) * bool(self.targets) if fraction is None else fraction
         masks: Iterator[Mask] = iter(())
         if is_drawn := fraction > 0 and len(self._readers) == 1:
             traits = stored_traits(self._lease, self._traits())
@@ -231,7 +252,9 @@ class Examples:
         }
         self.moments = [Moments() for _ in self.targets]
         self._held_truths = self._lease.new_store([8 * t.truth_width for t in self.targets])
-        class_rows, class_sums = np.zeros((2, len(self.targets[0].classes) or 1))
+        class_rows, class_sums = np.zeros(
+            (2, (len(self.targets[0].classes) if self.targets else 0) or 1)
+        )
         samples, before = [], 0
         for block in self.blocks():
             self._held_truths.append(*(truth[block.held] for truth in block.truths))
@@ -285,6 +308,8 @@ class Examples:
                 codes = {text: code for code, text in enumerate(feature.categories, 1)}
                 table = np.array([0, *(codes.get(text, 0) for text in seen.texts)], np.float32)
                 self._recodings.append((len(self._slots), table))
+            elif self._options.task == "pca" and not candidate.kind and column.form not in CLOCKS:
+                feature = centred(column, seen)
             else:
                 feature = candidate.ready or learn_numbers(column, seen, candidate.kind)
             self.features.append(feature)

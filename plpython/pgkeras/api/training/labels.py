@@ -26,12 +26,14 @@ class Labels:
         self._telling: list[Raw] = [np.empty((0, column.width)) for column in self._columns]
         self._readers: list[Callable[[Raw], Doubles]] = []
         self.targets: list[Target] = []
+        self.names: list[list[str]] = []  # of each one's classes, and then of others that were read
         self.rows = 0
 
     def labelled(self, raw: Raw) -> Mask:
         """Which rows have all their targets."""
-        pairs = zip(self._presence, self._spans, strict=True)
-        mask: Mask = np.logical_and.reduce([present(raw[:, span]) for present, span in pairs])
+        mask = np.ones(len(raw), bool)
+        for present, span in zip(self._presence, self._spans, strict=True):
+            mask &= present(raw[:, span])
         return mask
 
     def survey(self, raw: Raw) -> None:
@@ -65,6 +67,7 @@ class Labels:
                     SqlState.BAD_DATA,
                 )
             self.targets.append(target)
+            self.names.append(names)
             self._readers.append(_after(coded, truth))
 
     def truths(self, raw: Raw) -> list[Doubles]:

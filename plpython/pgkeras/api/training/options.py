@@ -15,6 +15,20 @@ from pgkeras.model.specs import CustomCode, Optimizer
 from pgkeras.tabular.networks import Design, is_short_form, parse_design
 
 MAX_EPOCHS = 100_000
+_HIDDEN = (
+    "model",
+    "source",
+    "validation_source",
+    "test_source",
+    "channels",
+    "tags",
+    "architecture",
+)
+_FOR_PCA = ("components", "subtract_mean", "algorithm_mode", "extra_components")
+_NOT_FOR_PCA = (
+    *("target", "architecture", "epochs", "optimizer", "learning_rate", "loss", "metrics"),
+    *("class_weight", "weight_column", "validation_fraction", "validation_source", "test_source"),
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,14 @@ class Arguments:
     early_stopping: bool | None = None
     group_column: str | None = None
     time_column: str | None = None
+    test_source: str | None = None
+    channels: list[Any] | None = None
+    tags: str | None = None
+    components: int | None = None
+    subtract_mean: bool | None = None
+    algorithm_mode: str | None = None
+    extra_components: int | None = None
+    index_base: int | None = None  # which channels settle
 
 
 class Options:
@@ -63,18 +85,41 @@ class Options:
             _refuse_rivals(given, "warm_start", argument)
         self.features = flat_names(given.features, "features")
         self.exclude = flat_names(given.exclude, "exclude") or []
-        self.task = wanted_task(given.task)
+        self.task = wanted_task(given.task, "pca")
+        self.needs_target = self.task != "pca"
+        self._check_pca()
+        self.tags = json_object(given.tags, "tags", '{"ExperimentName": "a", "RunName": "b"}')
         self.encoders = json_object(given.encoders, "encoders", '{"zip": "category"}')
         self.promote = choice(given.promote, "promote", PROMOTIONS)
         self.use_gpu = choice(given.device, "device", ("cpu", "gpu")) == "gpu"
         self.custom = custom = installed_code() if custom is None else custom
         self.design = _design(given.architecture, custom)  # None for a user's own network
-        self.can_embed = self.design is not None
+        self.can_embed = self.design is not None and self.task != "pca"
         self.optimizer = None if given.optimizer is None else _optimizer(given.optimizer)
         self.loss = None if given.loss is None else _function("loss", given.loss, LOSSES, custom)
         names = flat_names(given.metrics, "metrics") or []
         self.metrics = {name: _function("metric", name, METRICS, custom) for name in names}
         self.class_weight = _class_weight(given.class_weight)
+
+    def shown(self) -> dict[str, Any]:
+        """What was given, but for what may be private or has a place of its own."""
+        given = {key: value for key, value in vars(self.given).items() if value is not None}
+        return {key: given[key] for key in given if key not in _HIDDEN} | {
+            "encoders": self.encoders
+        }
+
+    def _check_pca(self) -> None:
+        given, is_pca = self.given, self.task == "pca"
+        for name in _NOT_FOR_PCA if is_pca else _FOR_PCA:
+            if getattr(given, name) is not None:
+                hint = "Leave it out." if is_pca else "Give task => 'pca', or leave it out."
+                raise PgKerasError(f"{name} does not apply to task {self.task or 'auto'}", hint)
+        modes = "auto", "regular", "randomized"
+        self.algorithm_mode = choice(given.algorithm_mode, "algorithm_mode", modes)
+        if is_pca and (given.components is None or given.components < 1):
+            raise PgKerasError("task pca needs components", "Give their number: components => 2.")
+        if is_pca and choice(given.promote, "promote", PROMOTIONS) == "if_better":
+            raise PgKerasError("task pca has no held-out loss", "Use promote 'always' or 'never'.")
 
     def with_learning_rate(self, optimizer: Optimizer) -> Optimizer:
         if self.given.learning_rate is None:

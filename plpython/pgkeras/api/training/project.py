@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 
+import numpy as np
+
 from pgkeras.api.packed import open_examples
 from pgkeras.api.publishing import finite, publish, servable
 from pgkeras.api.training.encoded import EncodedRows
@@ -21,12 +23,12 @@ from pgkeras.db.parts import read_recipe
 from pgkeras.db.progress import JobProgress
 from pgkeras.db.versions import NewVersion
 from pgkeras.engine.client import Job
-from pgkeras.errors import excerpt
+from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.model.objectives import CUSTOM
-from pgkeras.model.specs import Servable
+from pgkeras.model.specs import Servable, Signature
 from pgkeras.model.trials import Epoch
-from pgkeras.tabular.columns import INTEGER_TYPES
 from pgkeras.tabular.metrics import combined_metrics
+from pgkeras.tabular.recipe import Recipe
 from pgkeras.tabular.targets import Task
 
 _FEW_VALUES = 20
@@ -38,9 +40,10 @@ class Project(ExitStack):
         self.began, self._options, given = time.monotonic(), options, options.given
         self._name = claim_model(given.model)
         self._source = open_examples(given.source)
-        self._validation = None
-        if given.validation_source is not None:
-            self._validation = open_examples(given.validation_source, "validation_source")
+        self._validation, self._test = (
+            None if (text := getattr(given, name)) is None else open_examples(text, name)
+            for name in ("validation_source", "test_source")
+        )
         self.seed = spi.random_seed() if given.seed is None else given.seed % 2**32
 
     def read(self) -> None:
@@ -52,11 +55,13 @@ class Project(ExitStack):
         self._earlier = None
         if options.given.warm_start:
             version = open_version(name)
+            if method := read_recipe(version).method:
+                raise PgKerasError(f"a model of task {method} cannot start warm", "Train it anew.")
             self._earlier = WarmStart(
                 read_recipe(version), *versions.read_network(version, "be trained")
             )
         recipe = self._earlier.recipe if self._earlier else None
-        self._selection = selection = Selection(self._source, options, recipe)
+        self._selection = selection = Selection(self._source, options, recipe, options.needs_target)
         current = find_version(name) if options.promote == "if_better" else None
         rival = Rival(current, selection, self._source) if current else None
         # Another split would hold out rows that the earlier version has learned.
@@ -68,6 +73,7 @@ class Project(ExitStack):
         self.examples.read(
             self._source,
             self._validation,
+            self._test,
             rival.reading if rival else None,
             lambda rows: self.progress.update(rows_read=rows),
         )
@@ -83,26 +89,23 @@ class Project(ExitStack):
     def measure(self, job: Job, session: Session, weights: bytes) -> tuple[NewVersion, bool]:
         """The job's network has these weights. Also says whether the version is to be promoted."""
         self.progress.update(phase="storing")
-        examples = self.examples
         tallies = session.held_out_tallies(
             job, job.attach(self.encoded.datasets(session.labelling)[-1])
         )
-        recipe = replace(
-            session.recipe, left_out=tuple(self._selection.left_out), split_salt=self._salt
-        )
+        recipe = self.completed(session.recipe)
+        tested = combined_metrics(session.test_tallies(job)) if self._test else {}
         network = Servable(None, session.architecture, weights)
         recipe, model = servable(job, recipe, network, session.signature, session.sample_inputs())
         history = [_epoch_row(epoch, session) for epoch in session.history]
         best = session.best_epoch.number
-        facts = {
-            "source": self._options.given.source,
-            "parameters": session.signature.weight_count,
-            "training_rows": examples.training_rows,
-            "validation_rows": examples.held_rows,
-            "skipped_rows": examples.skipped_rows,
+        facts = self.facts(session.signature) | {
             "epochs_run": len(history),
             "best_epoch": best,
-            "metrics": history[best - 1]["metrics"] | finite(combined_metrics(tallies)),
+            "metrics": history[best - 1]["metrics"]
+            | finite(
+                combined_metrics(tallies)
+                | {f"test_{name}": value for name, value in tested.items()}
+            ),
             "options": _settings(session),
             "seconds": time.monotonic() - self.began,
         }
@@ -110,6 +113,24 @@ class Project(ExitStack):
         return NewVersion(
             recipe, model, facts, history
         ), is_better and self._options.promote != "never"
+
+    def completed(self, recipe: Recipe) -> Recipe:
+        base = self._options.given.index_base
+        base = (
+            (self._earlier.recipe if self._earlier else recipe).index_base if base is None else base
+        )
+        left_out = tuple(self._selection.left_out)
+        return replace(recipe, left_out=left_out, split_salt=self._salt, index_base=base)
+
+    def facts(self, model: Signature) -> dict[str, object]:
+        return {
+            "source": self._options.given.source,
+            "parameters": model.weight_count,
+            "training_rows": self.examples.training_rows,
+            "validation_rows": self.examples.held_rows,
+            "skipped_rows": self.examples.skipped_rows,
+            "tags": self._options.tags or None,
+        }
 
     def measure_anew(
         self, session: Session, weights: bytes, is_one_of_many: bool = False
@@ -134,8 +155,13 @@ class Project(ExitStack):
         if examples.skipped_rows:
             spi.notice(f"skipped {examples.skipped_rows} rows that have no target")
         for target, truth in zip(examples.targets, examples.sample_truths, strict=True):
-            is_count = target.task is Task.REGRESSION and target.column.type in INTEGER_TYPES
-            if is_count and not self._options.task and len(set(truth[:, 0])) <= _FEW_VALUES:
+            values = np.unique(truth[:, 0])
+            is_count = target.task is Task.REGRESSION and (values == values.round()).all()
+            if (
+                is_count
+                and not (self._options.task or target.column.shape)
+                and len(values) <= _FEW_VALUES
+            ):
                 spi.notice(
                     f'target "{target.name}" is taken as a quantity',
                     "If its numbers stand for classes, give task => 'classification'.",
@@ -158,11 +184,8 @@ def _epoch_row(epoch: Epoch, session: Session) -> spi.Row:
 def _settings(session: Session) -> spi.Row:
     """What was given, and what was chosen."""
     options, training = session.options, session.trial.training
-    hidden = ("model", "source", "validation_source", "architecture")
-    given = {k: v for k, v in asdict(options.given).items() if v is not None and k not in hidden}
     design = None if options.given.warm_start else options.design
-    return given | {
-        "encoders": options.encoders,
+    return options.shown() | {
         "architecture": asdict(design) if design else None,
         "batch_size": session.trial.batching.batch_size,
         "optimizer": {"name": training.optimizer.name, **dict(training.optimizer.arguments)},

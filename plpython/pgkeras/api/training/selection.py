@@ -45,6 +45,7 @@ class Selection:
             Column(c.name, Form.HASH, "") for c in source.key_columns if c.key == "primary"
         ]
         self._helpers = [c for c in (self.weight, self.group, self.time) if c] + self.keys
+        self.helper_count = len(self._helpers)
         self.target_columns = self._find_targets(earlier) if needs_target or given.target else []
         if earlier:
             self.targets = [target.column for target in earlier.targets]

@@ -17,6 +17,7 @@ from pgkeras.model.specs import Architecture, Layout, Objective, Signature, Trai
 from pgkeras.model.trials import Epoch, Trial
 from pgkeras.model.windows import rows_per_window
 from pgkeras.tabular import defaults, wiring
+from pgkeras.tabular.columns import Doubles
 from pgkeras.tabular.metrics import Tally
 from pgkeras.tabular.networks import design_network
 from pgkeras.tabular.recipe import Recipe
@@ -116,11 +117,30 @@ class Session:
         size = min(size, _MOST_ROWS_PER_CALL, rows_per_window(4 * self._encoder.width))
         for start in range(0, rows, size):
             stop = min(start + size, rows)
-            answers = self.recipe.answers(job.outputs(held, start, stop))
-            truths = self._examples.held_truths(start, stop)
-            for tally, truth, span in zip(tallies, truths, self.recipe.spans, strict=True):
-                tally.add(truth, answers[:, span])
+            self._add(
+                tallies, self._examples.held_truths(start, stop), job.outputs(held, start, stop)
+            )
         return tallies
+
+    def test_tallies(self, job: Job) -> list[Tally]:
+        tallies, examples = [Tally(target) for target in self.recipe.targets], self._examples
+        for tally, names in zip(tallies, examples.class_names, strict=True):
+            tally.names = names
+        size = _OUTPUT_VALUES_PER_CALL // self.recipe.spans[-1].stop + 1
+        parts = (
+            part
+            for block in examples.test_blocks()
+            for part in block.parts(min(size, self.recipe.rows_per_pass))
+        )
+        chunks = ((part.truths, self.recipe.inputs(examples.encoded(part.raw))) for part in parts)
+        for truths, outputs in job.predict(chunks):
+            self._add(tallies, truths, outputs)
+        return tallies
+
+    def _add(self, tallies: list[Tally], truths: list[Doubles], outputs: list[Floats]) -> None:
+        answers = self.recipe.answers(outputs)
+        for tally, truth, span in zip(tallies, truths, self.recipe.spans, strict=True):
+            tally.add(truth, answers[:, span])
 
     def sample_inputs(self) -> list[Floats]:
         sample = self._examples.sample

@@ -1,6 +1,8 @@
 """keras.train: one configuration, on one worker."""
 
+from pgkeras.api.training.channels import with_channels
 from pgkeras.api.training.options import Arguments, Options
+from pgkeras.api.training.pca import decompose
 from pgkeras.api.training.project import Project
 from pgkeras.db import engine, spi
 from pgkeras.db.boundary import sql_function
@@ -12,8 +14,12 @@ __all__ = ["Arguments", "train"]
 @sql_function(needs="train")
 def train(arguments: Arguments) -> spi.Row:
     options = Options(arguments)
+    if arguments.channels is not None:
+        options = Options(with_channels(arguments, options.needs_target))
     with Project(options) as project:
         project.read()
+        if options.task == "pca":
+            return project.publish(decompose(project, options), options.promote != "never")
         session = project.session(options)
 
         def hear(news: News) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pgkeras.api.arguments import choice, in_range
+from pgkeras.api.training.channels import with_channels
 from pgkeras.api.training.options import Arguments, Options
 from pgkeras.api.training.project import Project
 from pgkeras.api.training.session import Session
@@ -55,6 +56,8 @@ def tune(
         raise PgKerasError("time_budget must be positive", "Write, for example, '10 minutes'.")
     if arguments.validation_fraction == 0:
         raise _nothing_held_out()
+    if arguments.channels is not None:
+        options = Options(with_channels(arguments, options.needs_target))
     defined = TuningSpace(space, options, is_grid=method == "grid")
     points = list(grid(defined.define))[:trials] if method == "grid" else None
     with Project(options) as project, Shelf() as shelf:

@@ -2,24 +2,17 @@
 and then its allowance."""
 
 import os
+import signal
 import socket
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-from pgkeras.engine import linux, machine
+from pgkeras.engine import linux
 from pgkeras.engine.protocol import Platform
 from pgkeras.engine.worker.allowance import ENGINE_THREADS
 
 platform = Platform(sys.argv[2].encode())
-linux.die_with_parent()
-os.nice(5)
-if machine.cores() > ENGINE_THREADS:  # all workers of one engine then share so many cores
-    cores = sorted(os.sched_getaffinity(0))
-    first = os.getppid() % len(cores)
-    os.sched_setaffinity(0, (2 * cores)[first : first + ENGINE_THREADS])
-with suppress(OSError):
-    Path("/proc/self/oom_score_adj").write_text("1000")
+linux.become_worker(signal.SIGKILL, ENGINE_THREADS)
 os.environ.update(
     KERAS_BACKEND=platform.backend,
     KERAS_HOME=str(Path.cwd()),

@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 import keras
 
 from pgkeras.engine.protocol import Progress
-from pgkeras.engine.worker import custom_code, importing, served
+from pgkeras.engine.worker import custom_code, importing, pca, served
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.programs import fresh_program
 from pgkeras.engine.worker.rows import Rows
@@ -15,8 +15,10 @@ from pgkeras.errors import PgKerasError, SqlState
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import (
     Architecture,
+    Components,
     Custom,
     CustomCode,
+    Decomposition,
     Imported,
     Objective,
     Scores,
@@ -100,6 +102,9 @@ class Job:
         self, digest: str, model: Servable | None, inputs: Sequence[Floats], layer: str | None
     ) -> list[Floats] | None:
         return served.score(digest, model, inputs, layer)
+
+    def principal_components(self, dataset: Dataset, wanted: Decomposition) -> Components:
+        return pca.principal_components(Rows(dataset), wanted)
 
     def evaluate(self, dataset: int, objective: Objective) -> Scores:
         rows = self._datasets[dataset]

@@ -4,12 +4,8 @@ import gc
 import os
 import re
 import socket
-import traceback
-from contextlib import suppress
-from multiprocessing.connection import Connection
 
-from pgkeras.engine import machine, protocol
-from pgkeras.engine.protocol import FINISH, GREETING, KIND_BYTES, Kind
+from pgkeras.engine import serving
 from pgkeras.engine.threads import Threading
 from pgkeras.engine.worker import custom_code, rows
 from pgkeras.engine.worker.allowance import THREADS
@@ -31,44 +27,14 @@ _THREAD_COUNTS = {
 def serve(control: socket.socket) -> None:
     backend.gpus()  # whose libraries are large
     gc.freeze()  # so that a collection passes over the libraries
-    loaded_bytes = machine.private_bytes(os.getpid())
-    control.send(b"r")
-    while (order := socket.recv_fds(control, KIND_BYTES, 1))[1]:
+    growth = _MAX_GROWTH_BYTES * (_GPU_ALLOWANCE if backend.gpus() else 1)
+    for kind, connection in serving.jobs(control, growth, rows.release_all):
         # These take effect at the first job; the supervisor sends no job that wants others.
-        kind = Kind.from_bytes(order[0])
         backend.set_threads(*_THREAD_COUNTS[kind.threading])
         custom_code.may_unpickle = kind.owner != 0
-        with Connection(order[1][0]) as connection:
-            try:
-                _run_job(connection)
-            except (EOFError, OSError):
-                break  # the backend is gone, and the supervisor is about to kill us
-            allowed = _MAX_GROWTH_BYTES * (_GPU_ALLOWANCE if kind.platform.uses_gpu else 1)
-            if machine.private_bytes(os.getpid()) > loaded_bytes + allowed:
-                break
-            control.send(b"r")
-            with suppress(OSError):
-                connection.send(None)
-        if not rows.release_all():
-            break
+        if not serving.answer(connection, Job(connection), _explain):
+            break  # the supervisor is about to kill us
     os._exit(0)
-
-
-def _run_job(connection: Connection) -> None:
-    job = Job(connection)
-    connection.send(GREETING)
-    while True:
-        method, arguments = protocol.receive(connection)
-        if method == FINISH:
-            return
-        try:
-            answer = getattr(job, method)(*arguments)
-        except PgKerasError as error:
-            answer = error
-        except Exception as error:
-            traceback.print_exc()
-            answer = _explain(error, method)
-        connection.send(answer)
 
 
 def _explain(error: Exception, method: str) -> PgKerasError:

@@ -1,0 +1,1 @@
+"""Files of records: decoding, encoding, scoring, exporting, and where they may lie."""

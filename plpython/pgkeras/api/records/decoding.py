@@ -1,0 +1,75 @@
+"""keras.decode_records and keras.read_records: batches that SQL cuts into rows."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pgkeras.db import engine
+from pgkeras.db.boundary import Batch, as_batches, sql_function
+from pgkeras.db.locations import caller_access
+from pgkeras.engine.records_client import RecordsJob
+from pgkeras.records.batch import Ragged, Records
+from pgkeras.records.formats import parse_format, require_media
+from pgkeras.records.places import parse_place
+from pgkeras.records.stored import StoredSet
+
+
+@sql_function(needs="predict")
+def decode_records(
+    payload: bytes | None, content_type: str | None, options: str
+) -> Iterator[Batch]:
+    chosen = parse_format(content_type, json.loads(options))
+    require_media(chosen)
+    return as_batches(_batches(lambda job: job.decode(payload or b"", chosen)))
+
+
+@sql_function(needs="predict")
+def read_records(
+    location: str | None, content_type: str | None, options: str, manifest: bool | None
+) -> Iterator[Batch]:
+    stored = StoredSet(location or "", manifest, parse_format(content_type, json.loads(options)))
+    access = caller_access()
+    access.require(parse_place(location))
+    return as_batches(_batches(lambda job: job.read(access, stored)))
+
+
+def _batches(
+    start: Callable[[RecordsJob], Iterator[Records]],
+) -> Iterator[tuple[list[bytes], list[str | None]]]:
+    with engine.start_records_job() as job:
+        before = 0
+        for records in start(job):
+            yield _packed(records, before)
+            before += records.count
+
+
+def _packed(records: Records, before: int) -> tuple[list[bytes], list[str | None]]:
+    """As keras._records takes them."""
+    label, labels = None, records.labels
+    if isinstance(labels, np.ndarray) and labels.shape[1] == 1:
+        label, labels = labels, None
+    features, label_sets = _ragged(records.features), _ragged(labels)
+    has_gaps = features is not None and np.isnan(features.values.sum())
+    facts = [before + 1, before + records.count, records.width or 0, has_gaps, bool(records.fields)]
+    indices = None if features is None or features.indices is None else features.indices + 1
+    parts: list[tuple[Any, str]] = [
+        (facts, "i8"),
+        (label, "f8"),
+        (records.weights, "f8"),
+        (records.qids, "i8"),
+        (features and features.values, "f4"),
+        (features and features.bounds, "i4"),
+        (indices, "i4"),
+        (label_sets and label_sets.values, "f8"),
+        (label_sets and label_sets.bounds, "i4"),
+    ]
+    numbers = [None if x is None else np.asarray(x, dtype).tobytes() for x, dtype in parts]
+    return numbers, [*(records.fields or records.label_texts or ())]  # type: ignore[return-value]
+
+
+def _ragged(rows: np.ndarray | Ragged | None) -> Ragged | None:
+    if not isinstance(rows, np.ndarray):
+        return rows
+    return Ragged(np.arange(len(rows) + 1) * rows.shape[1], rows)
