@@ -16,7 +16,8 @@ from pgkeras.api.records.decoding import read_records
 return read_records(*args)
 $$;
 
--- Each batch holds its rows' features end to end, and their bounds. Every set-returning function is
+-- A batch holds dense rows as a matrix, and others end to end with their bounds.
+-- Every set-returning function is
 -- in a select list, so that rows stream, and OFFSET 0 unpacks a batch once and not for each row.
 DO $do$
 DECLARE
@@ -36,8 +37,8 @@ BEGIN
             CREATE FUNCTION keras.%s RETURNS SETOF keras.record LANGUAGE sql STABLE
             BEGIN ATOMIC
                 SELECT nullif(label, 'NaN'),
-                    CASE WHEN has_gaps THEN array_replace(cells[start + 1:stop], 'NaN', NULL)
-                        ELSE cells[start + 1:stop] END,
+                    CASE WHEN has_gaps THEN array_replace(coalesce(dense, cells[start + 1:stop]), 'NaN', NULL)
+                        ELSE coalesce(dense, cells[start + 1:stop]) END,
                     CASE WHEN NOT has_fields THEN text END,
                     array_replace(label_cells[label_start + 1:label_stop], 'NaN', NULL),
                     nullif(weight, 'NaN'), nullif(qid, -9223372036854775808),
@@ -47,6 +48,7 @@ BEGIN
                         unnest(label_bounds[:cardinality(label_bounds) - 1]) AS label_start,
                         unnest(label_bounds[2:]) AS label_stop, unnest(weight) AS weight,
                         unnest(qid) AS qid, unnest(texts) AS text,
+                        keras._float4_rows(matrix, row_width) AS dense,
                         cells, places, label_cells, row_width, has_gaps, has_fields
                     FROM (SELECT *, nullif(facts[3], 0)::integer AS row_width, facts[4] = 1 AS has_gaps,
                             facts[5] = 1 AS has_fields
@@ -58,7 +60,8 @@ BEGIN
                                 keras._int4_array(numbers[6]) AS bounds,
                                 keras._int4_array(numbers[7]) AS places,
                                 keras._float8_array(numbers[8]) AS label_cells,
-                                keras._int4_array(numbers[9]) AS label_bounds, texts
+                                keras._int4_array(numbers[9]) AS label_bounds,
+                                numbers[10] AS matrix, texts
                             FROM (SELECT (batch).* FROM (SELECT keras.%s AS batch OFFSET 0) b OFFSET 0) b
                             WHERE keras._unless_failed(failure) OFFSET 0) b OFFSET 0) b) r;
             END;

@@ -50,8 +50,10 @@ def _packed(records: Records, before: int) -> tuple[list[bytes], list[str | None
     label, labels = None, records.labels
     if isinstance(labels, np.ndarray) and labels.shape[1] == 1:
         label, labels = labels, None
-    features, label_sets = _ragged(records.features), _ragged(labels)
-    has_gaps = features is not None and np.isnan(features.values.sum())
+    dense = records.features if isinstance(records.features, np.ndarray) else None
+    features = records.features if isinstance(records.features, Ragged) else None
+    values, label_sets = features.values if features else dense, _ragged(labels)
+    has_gaps = values is not None and np.isnan(values.max(initial=0))
     facts = [before + 1, before + records.count, records.width or 0, has_gaps, bool(records.fields)]
     indices = None if features is None or features.indices is None else features.indices + 1
     parts: list[tuple[Any, str]] = [
@@ -64,6 +66,7 @@ def _packed(records: Records, before: int) -> tuple[list[bytes], list[str | None
         (indices, "i4"),
         (label_sets and label_sets.values, "f8"),
         (label_sets and label_sets.bounds, "i4"),
+        (dense, "f4"),
     ]
     numbers = [None if x is None else np.asarray(x, dtype).tobytes() for x, dtype in parts]
     return numbers, [*(records.fields or records.label_texts or ())]  # type: ignore[return-value]

@@ -16,7 +16,7 @@ from pgkeras.errors import excerpt
 from pgkeras.records import dialect
 from pgkeras.records.batch import MEND, Outgoing, Records, malformed
 from pgkeras.records.codecs.arrow import flat_table, matrix_of
-from pgkeras.records.codecs.lines import chunks
+from pgkeras.records.codecs.lines import chunks, side_by_side
 from pgkeras.records.formats import Format
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII)
@@ -25,15 +25,13 @@ _DECIMAL = "Give decimal => ',' for a decimal comma. Remove separators of thousa
 
 
 def decode(file: IO[bytes], chosen: Format) -> Iterator[Records]:
-    for layout, line, chunk in _laid_out(file, chosen):
-        if records := layout.read(line, chunk):
-            yield records
+    return filter(None, side_by_side(_Layout.read, _laid_out(file, chosen)))
 
 
 def text_tables(file: IO[bytes], chosen: Format) -> Iterator[pa.Table]:
     """Whose columns are all texts."""
     parts = _laid_out(file, replace(chosen, as_fields=True, decimal="."))
-    return (layout.table(line, chunk) for layout, line, chunk in parts)
+    return side_by_side(_Layout.table, parts)
 
 
 def _laid_out(file: IO[bytes], chosen: Format) -> Iterator[tuple["_Layout", int, bytes]]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pgkeras.errors import excerpt
 from pgkeras.records.batch import NO_QID, Outgoing, Ragged, Records, malformed
-from pgkeras.records.codecs.lines import chunks
+from pgkeras.records.codecs.lines import chunks, side_by_side
 from pgkeras.records.formats import MAX_WIDTH, Format
 
 _COLON, _SPACE, _NEWLINE = b": \n"
@@ -21,9 +21,10 @@ _STRAY_COLON = re.compile(rb"(?<![^\s:]):|:(?![^\s:])|:[^\s:]+:")
 
 def decode(file: IO[bytes], chosen: Format) -> Iterator[Records]:
     """Indices are as written, and there is no width, until `placed` has seen the whole set."""
-    for line, chunk in chunks(file, chosen.charset):
-        if (records := _Chunk(line, chunk).records(chosen)).count:
-            yield records
+    parsed = side_by_side(
+        lambda *chunk: _Chunk(*chunk).records(chosen), chunks(file, chosen.charset)
+    )
+    return (records for records in parsed if records.count)
 
 
 def placed(records: Records, base: int, width: int) -> Records:
