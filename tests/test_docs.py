@@ -35,9 +35,9 @@ def test_the_demo_learns_churn_and_digits(demo_output):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_examples_run(demo_output, db, admin, page):
+def test_examples_run(demo_output, db, admin, folder, page):
     for needs_superuser, sql in PAGES[page]:
-        result = (admin if needs_superuser else db).run(sql)
+        result = (admin if needs_superuser else db).run(sql.replace("/srv/sets", str(folder)))
         while result.nextset():
             pass
         assert not result.description or result.fetchall(), sql

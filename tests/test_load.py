@@ -50,8 +50,10 @@ def load(server, db, tmp_path):
         "\ufeffSales;;;;;\r\n\r\nNAME;Zip code;Amount;Count;Day;Paid;\r\n"
         "Ann, B;01234;1.234,5;1;31.01.2024;YES;\r\n;;;;;;\r\n"
         "Bo;20000;NA;3.000.000.000;1.2.2024;No;",
-        "Name\tZip code\tAmount\tCount\tDay\tPaid\n Ann, B \t01234\t1,234.5\t1\t1/31/2024\tTrue\n\n"
-        "Bo\t20000\t#N/A\t3000000000\tFeb 1, 2024\tFalse\n",
+        "Name\tZip code\tAmount\tCount\tDay\tPaid\n"
+        " Ann, B \t01234\t1,234.5\t1.0\t1/31/2024\tTrue\n\n"
+        "Bo\t20000\t#N/A\t3000000000\tFeb 1, 2024\tFalse\n"
+        "Total\t\t1,234.5\t\t\t\n",
     ],
     ids=["clean", "gzip", "european", "american"],
 )

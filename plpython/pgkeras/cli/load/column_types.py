@@ -25,7 +25,7 @@ _DATES = {
     "DMY": rf"{_PLAIN_DATE}|{_DAY}[-/]{_MONTH}[-/]{_YEAR}|{_DAY}\.{_MONTH}\.\d{{4}}",
     "MDY": rf"{_PLAIN_DATE}|{_MONTH}[-/]{_DAY}[-/]{_YEAR}",
 }
-_WHOLE = r"(0|[1-9]\d{0,%d})"
+_WHOLE = r"(0|[1-9]\d{0,%d})([.,]0)?"  # as pandas writes a column that has gaps
 
 
 def _number(mark: str, group: str) -> str:
@@ -133,7 +133,9 @@ def agreed(
     raise PgKerasError(f'"{excerpt(column.example)}" in column {column.name} {fault}', hint)
 
 
-def as_plain_number(texts: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+def as_plain_number(texts: pa.ChunkedArray, decimal: str, is_whole: bool) -> pa.ChunkedArray:
+    if is_whole and pc.any(_find(texts, "[.,]0$")).as_py():
+        texts = pc.replace_substring_regex(texts, "[.,]0$", "")
     group = "," if decimal == "." else "."
     if not pc.any(_find(texts, f"[,{group}{_SPACES}\u2212]")).as_py():
         return texts

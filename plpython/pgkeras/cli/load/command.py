@@ -1,6 +1,7 @@
 """Creates the table and copies the rows, in one transaction."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,7 +62,7 @@ def load(path: Path, destination: Destination, options: CsvOptions) -> None:
     for name, kind in zip(names, source.types, strict=True):
         print(f"  {name} {kind}")
     for note in source.notes:
-        print(f"Note: {note}")
+        print(f"Note: {note}", file=sys.stderr)
 
 
 def _copy(

@@ -1,5 +1,6 @@
 """A CSV file as people save it. A first pass finds its types, and a second gives its rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from pgkeras.records.codecs.csv import text_tables
 from pgkeras.records.codecs.lines import chunks
 from pgkeras.records.formats import Format, parse_format
 
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 _NUMBERS = ("integer", "bigint", "numeric", "double precision")
 
 
@@ -71,7 +73,11 @@ class CsvFile:
                 texts = (
                     pc.if_else(pc.is_in(texts, missing), None, texts) if self._missing else texts
                 )
-                columns.append(as_plain_number(texts, self._decimal) if kind in _NUMBERS else texts)
+                columns.append(
+                    as_plain_number(texts, self._decimal, kind != _NUMBERS[-1])
+                    if kind in _NUMBERS
+                    else texts
+                )
             yield pa.Table.from_arrays(columns, self.names)
 
     def _layout(self, options: CsvOptions) -> tuple[Format, list[str]]:
@@ -109,9 +115,20 @@ class CsvFile:
             self._path.open("rb") as file,
             tqdm(desc=activity, total=size, unit="B", unit_scale=True, disable=is_quiet) as bar,
         ):
+            last = None
             for table in text_tables(codecs.unpacked(file), self._format):
                 trimmed = map(pc.utf8_trim_whitespace, table.columns)
                 columns = [pc.if_else(pc.equal(texts, ""), None, texts) for texts in trimmed]
                 is_filled = reduce(pc.or_, map(pc.is_valid, columns))
-                yield pa.Table.from_arrays(columns, table.column_names).filter(is_filled)
+                if (
+                    table := pa.Table.from_arrays(columns, table.column_names).filter(is_filled)
+                ).num_rows:
+                    yield from [last] if last else []
+                    last = table
                 bar.update(file.tell() - bar.n)
+        if last:
+            first_cell, *others = last.slice(last.num_rows - 1).to_pylist()[0].values()
+            is_total = _TOTAL.fullmatch(first_cell or "") and None in others
+            yield last.slice(0, last.num_rows - bool(is_total))
+            if is_total and activity:
+                self.notes.append(f'the last row, "{first_cell}", was left out.')

@@ -175,7 +175,7 @@ class _Layout:
                 raise malformed(
                     f"it has {len(row)} columns, but line {self._first_line} has {self._width}",
                     f"line {number}",
-                    f"Give every row the same columns. {_ABOVE}",
+                    "Give every row the same columns." + f" {_ABOVE}" * (not self._chosen.header),
                 )
             for at, cell in enumerate(row):
                 if at not in self._texts and (fault := self._fault(cell, at)):
