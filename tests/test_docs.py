@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 import psycopg
 import pytest
 
+from examples.data import create_all
 from pgkeras.cli.demo import demo
 from support import ROOT
 
@@ -25,6 +26,7 @@ def demo_output(server):
     with psycopg.connect(server.dsn()) as connection:
         connection.execute("GRANT USAGE ON SCHEMA pgkeras_demo TO analyst")
         connection.execute("GRANT SELECT ON ALL TABLES IN SCHEMA pgkeras_demo TO analyst")
+        create_all(connection)
     return printed.getvalue()
 
 

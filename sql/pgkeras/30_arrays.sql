@@ -46,11 +46,17 @@ BEGIN
 END $$;
 
 -- Cuts values into arrays of so many. A slice of one long array would take time for each element.
+-- It is not LANGUAGE sql, which before PostgreSQL 18 starts anew when a cursor goes on in another
+-- subtransaction.
 CREATE FUNCTION keras._float4_rows(data bytea, width integer) RETURNS SETOF real[]
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER
-BEGIN ATOMIC
-    SELECT keras_private.bytes_as_array(header || substr(data, start + 1, 4 * width), NULL::real[])
-    FROM (SELECT substr(keras._array_bytes(ARRAY[1, 0, 'real'::regtype::integer, width, 1]), 21)
-          WHERE width BETWEEN 1 AND 134217727 OFFSET 0) AS common(header),
-        generate_series(0, octet_length(data) - 4 * width, 4 * width) start;
-END;
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    header constant bytea := substr(keras._array_bytes(ARRAY[1, 0, 'real'::regtype::int, width, 1]), 21);
+BEGIN
+    IF width BETWEEN 1 AND 134217727 THEN
+        RETURN QUERY
+        SELECT keras_private.bytes_as_array(header || substr(data, start + 1, 4 * width), NULL::real[])
+        FROM generate_series(0, octet_length(data) - 4 * width, 4 * width) start;
+    END IF;
+END $$;

@@ -11,8 +11,11 @@ CREATE FUNCTION keras.train(
     learning_rate double precision = NULL, patience integer = NULL,
     early_stopping boolean = true, group_column text = NULL, time_column text = NULL,
     test_source text = NULL, channels keras.record_set[] = NULL, tags jsonb = NULL,
-    components integer = NULL, subtract_mean boolean = NULL, algorithm_mode text = NULL,
-    extra_components integer = NULL)
+    skip_corrupt boolean = NULL, base_model text = NULL, base_layer text = NULL,
+    frozen_layers integer = NULL, components integer = NULL,
+    subtract_mean boolean = NULL, algorithm_mode text = NULL,
+    extra_components integer = NULL,
+    series_columns text[] = NULL, horizon integer = NULL, season_length integer = NULL)
 RETURNS keras.training_result
 LANGUAGE plpython3u VOLATILE AS $$
 import pgkeras_shim
@@ -33,7 +36,9 @@ CREATE FUNCTION keras.tune(
     warm_start boolean = false, promote text = 'always', device text = 'cpu',
     learning_rate double precision = NULL, patience integer = NULL,
     early_stopping boolean = true, group_column text = NULL, time_column text = NULL,
-    test_source text = NULL, channels keras.record_set[] = NULL, tags jsonb = NULL)
+    test_source text = NULL, channels keras.record_set[] = NULL, tags jsonb = NULL,
+    skip_corrupt boolean = NULL, base_model text = NULL, base_layer text = NULL,
+    frozen_layers integer = NULL, components integer = NULL)
 RETURNS keras.training_result
 LANGUAGE plpython3u VOLATILE AS $$
 import pgkeras_shim

@@ -95,7 +95,7 @@ COMMENT ON FUNCTION keras.predict IS
 'Scores the rows of source in batches. key names the column that tells them apart.
 confidence belongs to the predicted class, and probability to a binary model''s positive class.';
 
-CREATE FUNCTION keras._table_batches(model text, source text, keep text[])
+CREATE FUNCTION keras._table_batches(model text, source text, keep text[], layer text)
 RETURNS SETOF keras._batch LANGUAGE plpython3u STABLE ROWS 1 AS $$
 import pgkeras_shim
 from pgkeras.api.predict_table import table_batches
@@ -110,7 +110,8 @@ return score_range(*args)
 $$;
 
 CREATE FUNCTION keras.predict_table(
-    model text, source text, output text, keep text[] = NULL, if_exists text = 'error')
+    model text, source text, output text, keep text[] = NULL, if_exists text = 'error',
+    layer text = NULL)
 RETURNS bigint LANGUAGE plpython3u VOLATILE
 SET parallel_leader_participation = off  -- the leader has all rows to write
 AS $$
@@ -120,4 +121,30 @@ return predict_table(*args)
 $$;
 COMMENT ON FUNCTION keras.predict_table IS
 'Scores source into table output, beside the columns in keep, and returns the number of rows.
-if_exists is ''error'', ''replace'' or ''append''.';
+if_exists is ''error'', ''replace'' or ''append''. With layer, that one''s output is column embedding.';
+
+CREATE FUNCTION keras._vector_type(width integer) RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT format('%I.vector(%s)', nspname, width) FROM pg_extension e
+        JOIN pg_namespace n ON n.oid = extnamespace
+        WHERE extname = 'vector' AND width <= 16000 AND has_schema_privilege(n.oid, 'USAGE'));
+
+CREATE FUNCTION keras.forecast(
+    model text, source text, horizon integer = NULL, level double precision = 0.9)
+RETURNS TABLE (series text, ts timestamptz, value double precision, lower double precision,
+    upper double precision)
+LANGUAGE plpython3u STABLE AS $$
+import pgkeras_shim
+from pgkeras.api.forecasting.forecast import forecast
+return forecast(*args)
+$$;
+COMMENT ON FUNCTION keras.forecast IS
+'The next steps of each series whose history is in source, with an interval of that level.';
+
+CREATE FUNCTION keras.image_info(
+    image bytea, OUT format text, OUT width integer, OUT height integer, OUT has_colour boolean)
+LANGUAGE plpython3u STABLE STRICT COST 100000 SET search_path = pg_catalog, pg_temp AS $$
+import pgkeras_shim
+from pgkeras.api.pictures import image_info
+return image_info(image)
+$$;
+COMMENT ON FUNCTION keras.image_info IS 'Describes an image, or gives NULL if it cannot be decoded.';

@@ -8,7 +8,7 @@ BEGIN
     FOR function IN SELECT oid FROM pg_proc WHERE pronamespace = 'keras'::regnamespace
         AND proname IN ('train', 'tune', '_prediction_batches', 'predict_table', 'evaluate',
             'confusion_matrix', 'roc_curve', 'feature_importance', 'import_model', 'import_madlib',
-            'cache_load', 'encode_records', 'export_records')
+            'cache_load', 'encode_records', 'export_records', 'forecast')
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET extra_float_digits = 1 SET datestyle = ISO
             SET synchronize_seqscans = off SET jit = off SET enable_tidscan = on

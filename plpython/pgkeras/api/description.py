@@ -7,7 +7,6 @@ from pgkeras.db.models import model_name, open_version, version_row
 from pgkeras.db.parts import read_recipe
 from pgkeras.errors import excerpt
 from pgkeras.model.shapes import show_shape
-from pgkeras.tabular.columns import Form
 from pgkeras.tabular.features import Feature, Kind
 from pgkeras.tabular.targets import Task
 
@@ -43,9 +42,10 @@ def features(model: str | None) -> list[tuple[str, str, str, str]]:
 
 
 def _detail(feature: Feature) -> str:
-    if feature.column.form is Form.TEXT:
+    if feature.column.is_coded:
         shown = ", ".join("NULL" if text is None else text for text in feature.categories[:20])
-        return f"{len(feature.categories)} categories: {excerpt(shown, 200)}"
+        noun = "words" if feature.column.shape else "categories"
+        return f"{len(feature.categories)} {noun}: {excerpt(shown, 200)}"
     facts = [f"shape {show_shape(feature.column.shape)}"] if feature.column.shape else []
     if len(feature.centre) > 1:
         facts.append(f"each element {'centred' if feature.kind is Kind.RAW else 'standardised'}")

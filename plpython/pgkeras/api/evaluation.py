@@ -25,6 +25,19 @@ _SHUFFLED_ROWS = 100_000  # over all columns, so that the work does not grow as 
 @sql_function(needs="predict")
 def evaluate(model: str | None, source: str | None) -> list[tuple[str, float | None]]:
     predictor, version = open_model(model)
+    if source is not None and predictor.recipe.forecast:
+        from pgkeras.api.forecasting.forecast import (
+            evaluate_forecasts,  # which others can do without
+        )
+
+        return list(evaluate_forecasts(predictor, source).items())
+    if source is not None and predictor.recipe.method == "autoencoder":
+        sums = [
+            (len(raw), predictor.answers(raw).sum())
+            for raw in _blocks(predictor.recipe.reading(), source)
+        ]
+        rows, total = np.reshape(sums, (-1, 2)).sum(axis=0)
+        return [(predictor.recipe.targets[0].name, float(total / rows))] if rows else []
     if source is not None:
         return list(combined_metrics(_tallies(predictor, source)).items())
     if held_out := json.loads(version_row(model, version)["metrics"] or "{}"):

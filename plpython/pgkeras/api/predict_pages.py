@@ -39,7 +39,7 @@ def page_batches(
     joined = [] if reader.numbers_at is None else [reader.numbers_at]
     texts = [f"c{at}" for at in range(len(selected)) if at not in joined]
     with_texts = bool(texts) or any(column.type.category not in "BDNT" for column in kept)
-    has_arrays = reader.arrays or any(column.type.category == "A" for column in kept)
+    has_arrays = reader.is_bulky or any(column.type.category == "A" for column in kept)
     is_small_graph = recipe.runtime is Runtime.BACKEND
     if not (table and is_small_graph and not has_arrays and reads_by_pages(table, with_texts)):
         yield None, None

@@ -12,6 +12,7 @@ from pgkeras.db.versions import NewVersion
 from pgkeras.engine.client import Job
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Servable, Signature
+from pgkeras.model.trials import Epoch
 from pgkeras.tabular.recipe import Recipe, Runtime
 
 _MOST_BACKEND_BYTES = 16 << 20
@@ -56,3 +57,15 @@ def publish(name: ModelName, new: NewVersion, promoted: bool) -> spi.Row:
 def finite(metrics: dict[str, float | None]) -> dict[str, float | None]:
     """JSON has no NaN."""
     return {k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()}
+
+
+def epoch_row(epoch: Epoch, metric_names: Sequence[str]) -> spi.Row:
+    scores = epoch.validation
+    metrics = zip(metric_names, scores.metrics if scores else (), strict=False)
+    return {
+        "epoch": epoch.number,
+        "loss": epoch.loss,
+        "validation_loss": scores and scores.loss,
+        "metrics": finite(dict(metrics)),
+        "seconds": epoch.seconds,
+    }

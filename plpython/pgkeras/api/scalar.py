@@ -83,7 +83,7 @@ def predict_array(
     predictor = find_predictor(model)
     if predictor.row_input.read(document, numbers) is None:
         return None
-    if layer is None:
+    if (layer := layer or predictor.recipe.default_layer) is None:
         return predictor.answer()
     found: list[float] = predictor.layer_output(predictor.row_input.raw, layer)[0].tolist()
     return found

@@ -18,6 +18,7 @@ class BatchColumn:
     gives: Mapping[str, Callable[[str], str]]  # columns by name, as SQL around the value sent
     is_nullable: bool = False
     array: str | None = None  # the SQL of values that never left the statement
+    width: int = 0  # of each value, if that is an array of float4
 
 
 def cast_to(kind: str) -> Callable[[str], str]:
@@ -58,22 +59,28 @@ def batch_query(columns: Sequence[BatchColumn], batches: str, *constants: str) -
     for column in columns:
         value = f"c{len(arrays)}"
         if column.array:
-            arrays.append(column.array)
+            arrays.append(_each(column.array))
         elif column.packed_as is None:
             texts += 1
-            arrays.append(f"keras._nth_run(texts, {texts}, {text_count})")
+            arrays.append(_each(f"keras._nth_run(texts, {texts}, {text_count})"))
         else:
             numbers += 1
-            arrays.append(f"keras._{column.packed_as}_array(numbers[{numbers}])")
+            kind, data = column.packed_as, f"numbers[{numbers}]"
+            rows = f"keras._float4_rows({data}, {column.width})"
+            arrays.append(rows if column.width else _each(f"keras._{kind}_array({data})"))
             if column.is_nullable:  # a batch without NULLs has no flags, which unnest pads
                 numbers += 1
                 value = (
                     f"CASE WHEN c{len(arrays)} OPERATOR(pg_catalog.=) 1 THEN NULL ELSE {value} END"
                 )
-                arrays.append(f"keras._int2_array(numbers[{numbers}])")
+                arrays.append(_each(f"keras._int2_array(numbers[{numbers}])"))
         outer += [f"{sql(value)} AS {spi.quote(name)}" for name, sql in column.gives.items()]
-    inner = ", ".join(f"pg_catalog.unnest({array}) AS c{at}" for at, array in enumerate(arrays))
+    inner = ", ".join(f"{array} AS c{at}" for at, array in enumerate(arrays))
     return (
         f"SELECT {', '.join([*outer, *constants])} "
         f"FROM (SELECT {inner} FROM {batches} WHERE keras._unless_failed(failure)) AS batch"
     )
+
+
+def _each(array: str) -> str:
+    return f"pg_catalog.unnest({array})"

@@ -58,7 +58,7 @@ class RawRows:
                     ours += range(reading.width)[reading.spans[place]]
                     vocabulary = reading.vocabularies[place]
                     if vocabulary is not None and (codes := vocabulary.codes_of(texts)):
-                        recodings.append((ours[-1], np.array(codes, np.float32)))
+                        recodings.append((reading.spans[place], np.array(codes, np.float32)))
             if ours:
                 dtype = np.dtype(f"f{group.store.row_bytes[0] // held.width}")
                 sources.append((group.store, dtype, _compact(theirs), _compact(ours)))
@@ -119,7 +119,7 @@ def _fields(reading: Reading) -> list[Field]:
 def _reading(group: Group) -> Reading:
     return Reading(
         [
-            (column, Vocabulary(column, None, characters) if column.form is Form.TEXT else None)
+            (column, Vocabulary(column, None, characters) if column.is_coded else None)
             for column, characters in cast(Sequence[Field], group.columns)
         ]
     )

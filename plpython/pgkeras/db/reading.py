@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgkeras.db.media import read_media
 from pgkeras.db.pages import range_query, reads_by_pages, scan_pages
 from pgkeras.db.source import ArrayReader, Chunk, Expression, Relation, row_key, scan
 from pgkeras.db.tables import Table
@@ -45,14 +46,16 @@ def read_blocks(
     reader = Reader(reading, typed, relation, selected)
     packed = [] if reader.numbers_at is None else [reader.numbers_at]
     chunks: Iterator[Chunk]
-    if table and not reader.arrays and reads_by_pages(table, len(selected) > len(packed)):
+    if table and not reader.is_bulky and reads_by_pages(table, len(selected) > len(packed)):
         chunks = scan_pages(range_query(table, selected, packed, reading.width, skipped=skipped))
     else:
-        key = row_key(table) if table and reader.arrays and not skipped else None
+        key = row_key(table) if table and reader.is_bulky and not skipped else None
         if skipped:
             relation = _Rest(f"(TABLE {relation.sql} OFFSET {skipped}) AS source", relation.title)
         # The first row may hold NULL where later ones hold long arrays.
-        chunks = scan(relation, selected, key, 2 * reading.width if reader.arrays else 0)
+        chunks = scan(
+            relation, selected, key, 2 * reading.width * reader.is_bulky, bool(reader.media)
+        )
     return (
         Block(reader.read(chunk), [chunk.column(at) for at in range(len(carried))])
         for chunk in chunks
@@ -80,6 +83,7 @@ class Reader:
         self._reading = reading
         self.arrays: list[tuple[int, int, ArrayReader]] = []
         self._texts: list[tuple[int, int]] = []
+        self.media: list[tuple[int, int]] = []  # prose and images, whose sizes vary widely
         self._booleans: list[int] = []  # classes or categories, which are cheaper as numbers
         self._rounded: list[slice] = []
         numbers: dict[int, str] = {}
@@ -93,6 +97,9 @@ class Reader:
             elif column.form is Form.TEXT:
                 self._texts.append((at, len(selected)))
                 selected.append(_text(column, sql, kind, relation))
+            elif column.form in (Form.PROSE, Form.IMAGE):
+                self.media.append((at, len(selected)))
+                selected.append(_media(column, sql, kind, relation))
             elif column.form is Form.ARRAY:
                 expression = array_expression(sql, kind)
                 reader = ArrayReader(expression, relation)
@@ -103,6 +110,7 @@ class Reader:
             else:
                 numbers[reading.spans[at].start] = _number(column, sql, kind, relation)
                 is_single &= column.form is Form.HASH or kind.builtin in _FIT_FLOAT4
+        self.is_bulky = bool(self.arrays or self.media)
         self.dtype = np.dtype(np.float32 if is_single else np.float64)
         self._layout = np.dtype(
             [("header", _ARRAY_HEADER), ("values", self.dtype, (len(numbers),))]
@@ -133,6 +141,11 @@ class Reader:
         for at, position, reader in self.arrays:
             shape = reading.columns[at].shape
             raw[:, reading.spans[at]] = reader.read_with_gaps(chunk, position, shape)
+        for at, position in self.media:
+            column, vocabulary = reading.columns[at], reading.vocabularies[at]
+            raw[:, reading.spans[at]] = read_media(
+                column, vocabulary, chunk.column(position), chunk.name_row
+            )
         with np.errstate(over="ignore"):
             for span in self._rounded:
                 raw[:, span] = raw[:, span].astype(np.float32)
@@ -164,6 +177,12 @@ def _text(column: Column, sql: str, kind: SqlType, relation: Relation) -> str:
     if column.type.endswith("[]") or not can_be_category(kind):
         raise _unlike(column, kind, relation)
     return f"{sql}::pg_catalog.text"
+
+
+def _media(column: Column, sql: str, kind: SqlType, relation: Relation) -> str:
+    if not (kind.category == "S" if column.form is Form.PROSE else kind.builtin == "bytea"):
+        raise _unlike(column, kind, relation)
+    return f"{sql}::pg_catalog.{column.type}"
 
 
 def _unlike(column: Column, kind: SqlType, relation: Relation) -> PgKerasError:

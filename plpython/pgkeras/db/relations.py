@@ -57,6 +57,9 @@ class Source:
     def has_rows(self) -> bool:
         return bool(spi.scalar(f"SELECT EXISTS (SELECT FROM {self.sql})"))
 
+    def is_once(self, column: SourceColumn) -> bool:
+        return len(self._by_name[column.name]) == 1
+
     def has(self, name: str) -> bool:
         return bool(self._matches(name))
 

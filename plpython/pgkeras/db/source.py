@@ -84,7 +84,11 @@ def row_key(table: Table) -> str | None:
 
 
 def scan(
-    relation: Relation, selected: Sequence[str], key: str | None, extra_row_bytes: int = 0
+    relation: Relation,
+    selected: Sequence[str],
+    key: str | None,
+    extra_row_bytes: int = 0,
+    sizes_vary: bool = False,
 ) -> Iterator[Chunk]:
     """Streams the selected SQL. `key` tells the user which row is meant in an error."""
     columns = [f"{sql} AS c{at}" for at, sql in enumerate(selected)]
@@ -96,7 +100,7 @@ def scan(
         row = f"the row with {key} = {excerpt(value)}" if key else f"row {before + at + 1}"
         return f"{row} of {relation.title}"
 
-    for rows in spi.stream(sql, extra_row_bytes):
+    for rows in spi.stream(sql, extra_row_bytes, sizes_vary):
         yield Chunk(rows, describe)
         before += len(rows)
 

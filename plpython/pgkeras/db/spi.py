@@ -60,19 +60,21 @@ def result_columns(sql: str, *parameters: Parameter) -> list[tuple[str, int, int
     return list(zip(result.colnames(), result.coltypes(), result.coltypmods(), strict=True))
 
 
-def stream(sql: str, extra_row_bytes: int = 0) -> Iterator[Sequence[Row]]:
-    """A query's rows in chunks of about `CHUNK_BYTES`, judged by the first row."""
+def stream(sql: str, extra_row_bytes: int = 0, sizes_vary: bool = False) -> Iterator[Sequence[Row]]:
+    """Rows in chunks of about `CHUNK_BYTES`, judged by the first row or the last chunk."""
+
+    def fitting(rows: Sequence[Row]) -> int:
+        sizes = (len(x) if isinstance(x, bytes | str) else 0 for row in rows for x in row.values())
+        row_bytes = sum(sizes) // len(rows) + _OVERHEAD_PER_VALUE * len(rows[0]) + extra_row_bytes
+        return max(1, min(CHUNK_BYTES // row_bytes, 4 * len(rows) if sizes_vary else CHUNK_BYTES))
+
     cursor = plpy.cursor(sql)
     if chunk := list(cursor.fetch(1)):
-        row_bytes = extra_row_bytes + sum(
-            _OVERHEAD_PER_VALUE + (len(value) if isinstance(value, bytes | str) else 0)
-            for value in chunk[0].values()
-        )
-        size = max(1, CHUNK_BYTES // row_bytes)
-        if size > 1:
+        if (size := fitting(chunk)) > 1:
             chunk += cursor.fetch(size - 1)
         while chunk:
             yield chunk
+            size = fitting(chunk) if sizes_vary else size
             chunk = cursor.fetch(size)[:]
     cursor.close()
 

@@ -41,7 +41,9 @@ def add_version(anchor: Anchor, new: NewVersion, promoted: bool) -> int:
     facts = {
         "digest": digest.hexdigest(),
         "task": new.recipe.task,
-        "target": ", ".join(target.name for target in new.recipe.targets if not new.recipe.method),
+        "target": ", ".join(
+            target.name for target in new.recipe.targets if new.recipe.method in (None, "forecast")
+        ),
         "runtime": new.recipe.runtime,
         **spi.query(
             "SELECT current_user AS created_by, "

@@ -16,6 +16,7 @@ from pgkeras.model.specs import (
     Scores,
     Servable,
     Signature,
+    Trunk,
 )
 from pgkeras.model.store import Dataset
 from pgkeras.model.trials import News, Trained, Trial
@@ -84,6 +85,19 @@ class Job(Channel):
     def onnx_graph(self, sample: Sequence[Floats]) -> bytes | None:
         """None unless ONNX Runtime gives Keras's answers for the sample."""
         return cast(bytes | None, self._call("onnx_graph", sample))
+
+    def trunk(self, layer: str | None, frozen: int | None) -> Trunk:
+        return cast(Trunk, self._call("trunk", layer, frozen))
+
+    def layer_graph(
+        self, digest: str, load: Callable[[], Servable], sample: Sequence[Floats], layer: str
+    ) -> bytes:
+        """Up to that layer, or empty if ONNX cannot hold it. It keeps models as `score` does."""
+        graph = self._call("layer_graph", digest, None, sample, layer)
+        return cast(
+            bytes,
+            self._call("layer_graph", digest, load(), sample, layer) if graph is None else graph,
+        )
 
     def keras_file(self) -> bytes:
         return cast(bytes, self._call("keras_file"))

@@ -4,8 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, cast
 
+import numpy as np
+
 from pgkeras.engine import linux
 from pgkeras.engine.channel import Channel
+from pgkeras.model.shapes import Shape
+from pgkeras.model.specs import PictureFacts
 from pgkeras.records.batch import Outgoing, Records
 from pgkeras.records.export_plan import ExportPlan
 from pgkeras.records.formats import Format, Media
@@ -37,6 +41,14 @@ class RecordsJob(Channel):
 
     def encode_answers(self, outputs: dict[str, Any], media: Media) -> bytes:
         return cast(bytes, self._call("encode_answers", outputs, media))
+
+    def decode_pictures(
+        self, files: Sequence[bytes | None], shape: Shape
+    ) -> tuple[np.ndarray, dict[int, str]]:
+        return cast(tuple[np.ndarray, dict[int, str]], self._call("decode_pictures", files, shape))
+
+    def picture_facts(self, files: Sequence[bytes]) -> list[PictureFacts | None]:
+        return cast(list[PictureFacts | None], self._call("picture_facts", files))
 
     def begin_export(self, access: Access, plan: ExportPlan) -> None:
         """Unless the job goes on to `finish_export` and closes, the worker removes it all."""

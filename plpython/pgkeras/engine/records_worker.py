@@ -1,4 +1,4 @@
-"""A worker without Keras, for files of records: `python -m ... FD PLATFORM CORES`.
+"""A worker without Keras, for records and images: `python -m ... FD PLATFORM CORES`.
 
 Its libraries start threads and wait on the network, which a backend must not do.
 """
@@ -15,7 +15,8 @@ from typing import Any
 
 from pgkeras.engine import linux, serving
 from pgkeras.errors import PgKerasError, SqlState, excerpt
-from pgkeras.records import codecs
+from pgkeras.model.specs import PictureFacts
+from pgkeras.records import codecs, pictures
 from pgkeras.records.batch import Outgoing, Records
 from pgkeras.records.codecs.responses import Outputs, encode_answers
 from pgkeras.records.export_plan import ExportPlan
@@ -93,6 +94,11 @@ class Job(ExitStack):
 
     def encode_answers(self, outputs: Outputs, media: Media) -> bytes:
         return encode_answers(outputs, media)
+
+    decode_pictures = staticmethod(pictures.decode_pictures)
+
+    def picture_facts(self, files: Sequence[bytes]) -> list[PictureFacts | None]:
+        return list(map(pictures.picture_facts, files))
 
     def begin_export(self, access: Access, plan: ExportPlan) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it stops between two writes, and tidies up

@@ -8,6 +8,7 @@ import numpy as np
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
 Shape: TypeAlias = tuple[int, ...]  # of one example
 FreeShape: TypeAlias = tuple[int | None, ...]  # None takes any size
+EMBEDDING = "embedding"  # a layer that every network with a hidden one has
 
 
 def shape_fits(actual: Shape, expected: FreeShape) -> bool:

@@ -110,6 +110,21 @@ class Scores:
     metrics: tuple[float, ...]  # every metric of the first output, then of the second, and so on
 
 
+class Trunk(NamedTuple):
+    """A network without its head, as a layer for another."""
+
+    config: str
+    weights: list[Any]
+    rank: int  # of its output for one example
+
+
+class PictureFacts(NamedTuple):
+    format: str
+    width: int
+    height: int
+    has_colour: bool
+
+
 class Decomposition(NamedTuple):
     components: int
     extra: int | None  # further directions that the randomized mode follows; None is exact

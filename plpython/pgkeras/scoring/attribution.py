@@ -28,12 +28,12 @@ def permutation_importance(
 
 
 def typical_row(features: Sequence[Feature]) -> Doubles:
-    """Each number at its centre, and the most common category."""
+    """Each number at its centre, the most common category, and no words."""
     return np.hstack(
         [
             min(1, len(f.categories))
             if f.column.form is Form.TEXT
-            else np.broadcast_to(f.centre, f.column.width)
+            else np.resize(f.centre or 0, f.column.width)
             for f in features
         ],
         dtype=np.float64,

@@ -29,6 +29,7 @@ class Predictor:
         self._encoder = Encoder(recipe.features)
         self._session = OnnxSession(graph) if graph else None
         self.choose = lru_cache(_REMEMBERED_TARGETS)(recipe.choose)
+        self._layer_session = lru_cache(2)(self._open_layer)
         self.size = len(graph) + _BYTES_PER_CATEGORY * sum(
             len(f.categories) for f in recipe.features
         )
@@ -66,11 +67,8 @@ class Predictor:
         # A graph on one thread is quickest on rows that stay in its cache.
         size, parts = self.recipe.rows_per_pass // (8 if self._session else 1) + 1, []
         for start in range(0, len(raw), size):
-            if self._version:
-                spi.check_cancel()
             inputs = self.recipe.inputs(self._encoder(raw[start : start + size]))
-            outputs = self._session.run(inputs) if self._session else self._in_engine(inputs)
-            parts.append(self.recipe.answers(outputs))
+            parts.append(self.recipe.answers(self.outputs(inputs)))
         return np.concatenate(parts)
 
     def in_parts(self, raw: Raw) -> Iterator[tuple[slice, Doubles]]:
@@ -79,9 +77,30 @@ class Predictor:
         for start in range(0, len(raw), size):
             yield (rows := slice(start, start + size)), self.answers(raw[rows])
 
+    def outputs(self, inputs: list[Floats]) -> list[Floats]:
+        if self._version:
+            spi.check_cancel()
+        return self._session.run(inputs) if self._session else self._in_engine(inputs)
+
     def layer_output(self, raw: Raw, layer: str) -> Floats:
-        outputs = self._in_engine(self.recipe.inputs(self._encoder(raw)), layer)
-        return np.hstack([output.reshape(len(raw), -1) for output in outputs])
+        session, size, parts = self._layer_session(layer), self.recipe.rows_per_pass, []
+        for start in range(0, len(raw), size):
+            spi.check_cancel()
+            inputs = self.recipe.inputs(self._encoder(raw[start : start + size]))
+            outputs = session.run(inputs) if session else self._in_engine(inputs, layer)
+            parts.append(np.hstack([output.reshape(len(inputs[0]), -1) for output in outputs]))
+        return np.concatenate(parts)
+
+    def _open_layer(self, layer: str) -> OnnxSession | None:
+        """A model that runs here does so up to any layer too."""
+        from pgkeras.scoring.remote import layer_graph
+
+        if not (self._session and self._version):
+            return None
+        random, size = np.random.default_rng(0), (4, self._encoder.width)
+        sample = self.recipe.inputs(1.5 * random.random(size, np.float32))  # valid codes too
+        graph = layer_graph(self._version, sample, layer)
+        return OnnxSession(graph) if graph else None
 
     def _in_engine(self, inputs: list[Floats], layer: str | None = None) -> list[Floats]:
         from pgkeras.scoring.remote import score  # which most first predictions can do without

@@ -21,3 +21,11 @@ def score(
 
     with engine.start_job(Needs(needs_tensorflow=True)) as job:
         return job.score(f"{version.digest} {as_graph}", load, inputs, layer)
+
+
+def layer_graph(version: Version, sample: list[Floats], layer: str) -> bytes:
+    def load() -> Servable:
+        return Servable(None, *versions.read_network(version, "give a layer's output"))
+
+    with engine.start_job(Needs(needs_tensorflow=True)) as job:
+        return job.layer_graph(version.digest, load, sample, layer)

@@ -1,5 +1,7 @@
 """The input of a scalar function, as one raw row."""
 
+import binascii
+import codecs
 import math
 import re
 import struct
@@ -12,6 +14,7 @@ import numpy as np
 import orjson
 
 from pgkeras.db import spi
+from pgkeras.db.media import read_media
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.pg_array import array_doubles
 from pgkeras.model.shapes import show_shape
@@ -33,7 +36,8 @@ class RowInput:
         self._needed = [
             (at, self._converters[at]) for at, c in enumerate(columns) if c.form not in plain
         ]
-        self._has_arrays = any(column.form is Form.ARRAY for column in columns)
+        self._has_arrays = any(column.shape for column in columns)
+        self._is_one_medium = len(columns) == 1 and columns[0].form in (Form.PROSE, Form.IMAGE)
         self._rounding = struct.Struct("=" + "".join("f" if c.is_single else "d" for c in columns))
         self._store = partial(struct.Struct(f"={len(columns)}d").pack_into, self.raw.data, 0)
 
@@ -65,6 +69,12 @@ class RowInput:
     def _values(self, document: str | None, numbers: bytes | None) -> list[Any] | None:
         if numbers is not None:
             return self._split(array_doubles(numbers))
+        if (
+            document is not None
+            and self._is_one_medium
+            and not isinstance(lone := _object_or_text(document), dict)
+        ):
+            return [lone]
         row = None if document is None else _parse(document)
         if not isinstance(row, dict):
             return None if row is None else self._split(_numbers(row, "the input"))
@@ -95,13 +105,15 @@ class RowInput:
 
     def _split(self, numbers: Doubles) -> list[Any]:
         reading = self.reading
+        if any(column.form is Form.PROSE for column in reading.columns):
+            raise PgKerasError("the model takes text, not only numbers", "Give a row or an object.")
         if len(numbers) != reading.width:
             raise PgKerasError(
                 f"the input has {len(numbers)} values, but the model takes {reading.width}",
                 f"Give a row, or an array of {excerpt(', '.join(self._names), 500)}.",
             )
         return [
-            numbers[span] if column.form is Form.ARRAY else _number_or_null(numbers[span.start])
+            numbers[span] if column.shape else _number_or_null(numbers[span.start])
             for column, span in zip(reading.columns, reading.spans, strict=True)
         ]
 
@@ -115,6 +127,33 @@ def _parse(document: str) -> Any:
         raise PgKerasError(
             f"the input '{excerpt(document)}' is not JSON", _AS_INPUT, detail=f"{excerpt(error)}."
         ) from None
+
+
+def _object_or_text(document: str) -> Any:
+    """A lone text may come bare, or as JSON's string."""
+    try:
+        parsed = orjson.loads(document)
+    except ValueError:
+        return document
+    return parsed if isinstance(parsed, dict | str) else document
+
+
+def _medium(column: Column, vocabulary: Vocabulary | None, value: Any) -> Any:
+    if isinstance(value, np.ndarray):  # pixels
+        return value
+    if not isinstance(value, str | None):
+        raise _unlike(column, value)
+    if column.form is Form.IMAGE and value is not None:
+        try:  # bytea's text in either of its formats, or else base64
+            if value.startswith("\\x"):
+                value = bytes.fromhex(value[2:])
+            else:
+                value = (
+                    codecs.escape_decode(value)[0] if "\\" in value else binascii.a2b_base64(value)
+                )
+        except ValueError:
+            raise _unlike(column, value) from None
+    return read_media(column, vocabulary, [value], lambda _: "the input")[0]
 
 
 def _number_or_null(value: float) -> float | None:
@@ -155,6 +194,8 @@ def _in_another_case(row: dict[str, Any], name: str) -> Any:
 
 
 def _converter(column: Column, vocabulary: Vocabulary | None) -> Callable[[Any], Any]:
+    if column.form in (Form.PROSE, Form.IMAGE):
+        return partial(_medium, column, vocabulary)
     if vocabulary is not None:
         return partial(_code, column, vocabulary)
     return partial({Form.ARRAY: _array, Form.MOMENT: _moment}.get(column.form, _number), column)

@@ -20,6 +20,7 @@ INTEGER_TYPES = ("smallint", "integer", "bigint")
 NUMBER_TYPES = (*INTEGER_TYPES, "real", "double precision", "numeric")
 MAX_TRACKED_VALUES = 250_000  # of one text column
 MAX_CATEGORY_CHARACTERS = 256
+CORRUPT = -1  # the pixels of an image that could not be decoded
 OTHER = 0  # the code of a text that is not in a vocabulary
 
 
@@ -34,6 +35,8 @@ class Form(StrEnum):
     INTERVAL = "interval"  # seconds
     ARRAY = "array"
     TEXT = "text"  # a code in a vocabulary
+    PROSE = "prose"  # the codes of a text's different words, and then zeros
+    IMAGE = "image"  # pixels from 0 to 255, by height, width and channel
     HASH = "hash"  # 24 bits, which only tell values apart
 
 
@@ -43,6 +46,11 @@ class Column:
     form: Form
     type: str  # as SQL names it, without domains
     shape: Shape = ()
+    may_be_corrupt: bool = False  # only while training reads it
+
+    @property
+    def is_coded(self) -> bool:
+        return self.form in (Form.TEXT, Form.PROSE)
 
     @property
     def width(self) -> int:
@@ -131,4 +139,4 @@ class Reading:
 
 def growing(column: Column, is_target: bool = False) -> tuple[Column, Vocabulary | None]:
     characters = None if is_target else MAX_CATEGORY_CHARACTERS
-    return column, Vocabulary(column, None, characters) if column.form is Form.TEXT else None
+    return column, Vocabulary(column, None, characters) if column.is_coded else None

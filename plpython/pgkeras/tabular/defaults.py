@@ -13,6 +13,10 @@ from pgkeras.tabular.targets import Target, Task
 SCALE_FREE_LOSSES = ("MeanSquaredError", "MeanAbsoluteError", "Huber", "LogCosh")
 
 ENSEMBLE_OPTIMIZER = Optimizer("AdamW", (("learning_rate", 5e-3), ("weight_decay", 0.1)))
+IMAGE_OPTIMIZER = Optimizer("AdamW", (("learning_rate", 3e-3), ("weight_decay", 0.05)))
+FINE_OPTIMIZER = Optimizer("AdamW", (("learning_rate", 2e-4), ("weight_decay", 0.01)))
+TEXT_OPTIMIZER = Optimizer("AdamW", (("learning_rate", 2e-3), ("weight_decay", 0.01)))
+
 _STEPS_PER_EPOCH = 32  # aimed at, within the batch sizes below
 _SMALLEST_BATCH, _LARGEST_BATCH = 32, 256
 # A small table needs more epochs to take enough steps, and a large one fewer.
@@ -22,26 +26,33 @@ _UNWATCHED_EPOCHS, _LEAST_UNWATCHED_STEPS = 15, 300
 _LEAST_AVERAGED_STEPS, _MOST_AVERAGED_STEPS = 20, 1000
 
 
-def batching(rows: int, size: int | None) -> Batching:
+def batching(rows: int, size: int | None, is_bulky: bool = False) -> Batching:
     even = 2 ** round(math.log2(rows / _STEPS_PER_EPOCH))
-    size = size or int(_between(_SMALLEST_BATCH, even, _LARGEST_BATCH))
+    size = size or int(_between(_SMALLEST_BATCH, even, _LARGEST_BATCH // (2 if is_bulky else 1)))
     return Batching(min(size, rows), whole_batches=True)
 
 
-def optimizer(given: Optimizer | None, is_ensemble: bool, steps_per_epoch: int) -> Optimizer:
-    if not is_ensemble:
+def optimizer(
+    given: Optimizer | None, default: Optimizer | None, steps_per_epoch: int
+) -> Optimizer:
+    """Where a network has a `default` of its own, a moving average of its weights is kept."""
+    if default is None:
         return given or Optimizer("Adam")
     two_epochs = 2 ** round(math.log2(2 * steps_per_epoch))  # rounded, to share compiled code
     span = _between(_LEAST_AVERAGED_STEPS, two_epochs, _MOST_AVERAGED_STEPS)
-    return replace(given or ENSEMBLE_OPTIMIZER, averaged_steps=span)
+    return replace(given or default, averaged_steps=span)
 
 
-def stopping(epochs: int | None, patience: int | None, steps: int, watches: bool) -> Stopping:
+def stopping(
+    epochs: int | None, patience: int | None, steps: int, watches: bool, is_bulky: bool = False
+) -> Stopping:
     """`steps` are those of one epoch. Without a watch on held-out rows, nothing ends it early."""
     if not watches:
         return Stopping(epochs or max(_UNWATCHED_EPOCHS, _LEAST_UNWATCHED_STEPS // steps), None)
     most_epochs = _between(_LEAST_STEPS // steps, _EPOCHS, max(10, _MOST_STEPS // steps))
     wait = _between(_LEAST_PATIENT_STEPS // steps, _PATIENCE, max(2, _MOST_PATIENT_STEPS // steps))
+    if is_bulky:  # whose epochs are long, and soon learn the rows by heart
+        wait = _between(2, _LEAST_PATIENT_STEPS // steps, _PATIENCE)
     return Stopping(epochs or most_epochs, patience or wait)
 
 

@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from pgkeras.model.shapes import Floats
-from pgkeras.tabular.columns import Column, Doubles, Form, Raw, Vocabulary
+from pgkeras.model.shapes import Floats, Shape
+from pgkeras.tabular.columns import Column, Doubles, Raw, Vocabulary
 
 LIMIT = 100.0  # of a standardised value
 _FLOAT32_LIMIT = 1e30
@@ -25,6 +25,8 @@ class Kind(StrEnum):
     DATETIME = "datetime"
     ONE_HOT = "one_hot"
     EMBEDDING = "embedding"
+    TEXT = "text"
+    IMAGE = "image"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Feature:
 
     @property
     def part(self) -> tuple[Column, Vocabulary | None]:
-        is_text = self.column.form is Form.TEXT
+        is_text = self.column.is_coded
         return self.column, Vocabulary(self.column, self.categories) if is_text else None
 
 
@@ -48,17 +50,20 @@ class Encoder:
     """Turns raw rows into a network's input, all columns at once.
 
     The input holds, each in the order of the features: numbers, sines, cosines, one-hot values,
-    marks for missing numbers, and the codes for embeddings.
+    marks for missing numbers, the codes for embeddings, and then each text's words or image's
+    pixels.
     """
 
     def __init__(self, features: Sequence[Feature]) -> None:
         numbers, centre, factor, limit = list[int](), list[float](), list[float](), list[float]()
         skewed, marked, coded = list[int](), list[int](), list[int]()
         waves, one_hot = list[tuple[int, float]](), list[tuple[int, int]]()
-        slot = 0
+        slot, self.bulky = 0, list[tuple[Feature, slice]]()
         for feature in features:
             width = feature.column.width
-            if feature.kind is Kind.ONE_HOT:
+            if feature.kind in (Kind.TEXT, Kind.IMAGE):
+                self.bulky.append((feature, slice(slot, slot + width)))
+            elif feature.kind is Kind.ONE_HOT:
                 one_hot += [(slot, code + 1) for code in range(len(feature.categories))]
             elif feature.kind is Kind.EMBEDDING:
                 coded.append(slot)
@@ -75,7 +80,8 @@ class Encoder:
 
         self._raw_width = slot
         self.smooth_count = len(numbers) + 2 * len(waves)
-        self.width = self.smooth_count + len(one_hot) + len(marked) + len(coded)
+        self.flat_width = self.smooth_count + len(one_hot) + len(marked) + len(coded)
+        self.width = self.flat_width + sum(feature.column.width for feature, _ in self.bulky)
         self.code_count = len(coded)
         self._numbers, self._skewed, self._marked, self._coded = (
             np.array(places, np.intp) for places in (numbers, skewed, marked, coded)
@@ -85,6 +91,12 @@ class Encoder:
         self._speeds = np.array([[speed for _, speed in waves]])
         self._one_hot = np.array([slot for slot, _ in one_hot], np.intp)
         self._hot_codes = np.array([[code for _, code in one_hot]], np.float64)
+
+    @property
+    def input_shapes(self) -> tuple[Shape, ...]:
+        """Texts and images are each an input of their own."""
+        flat = [(self.flat_width,)] if self.flat_width else []
+        return (*flat, *(feature.column.shape for feature, _ in self.bulky))
 
     @np.errstate(all="ignore")
     def __call__(self, raw: Raw) -> Floats:
@@ -96,8 +108,9 @@ class Encoder:
     def bind(self, raw: Doubles, encoded: Floats) -> Callable[[], None]:
         """A function that encodes what `raw` holds when it is called, with little else to do."""
         sizes = map(len, (self._numbers, self._waves, self._waves, self._one_hot, self._marked))
-        parts = [encoded[:, start:stop] for start, stop in pairwise([0, *accumulate(sizes), None])]
-        numbers, sines, cosines, one_hot, marks, codes = parts
+        bounds = accumulate([*sizes, self.code_count, *(f.column.width for f, _ in self.bulky)])
+        parts = [encoded[:, start:stop] for start, stop in pairwise([0, *bounds])]
+        numbers, sines, cosines, one_hot, marks, codes, *bulky = parts
         values = np.empty(numbers.shape)
         flat, all_numbers = values.reshape(-1), len(self._numbers) == self._raw_width
         is_small = flat.size <= _FEW_VALUES
@@ -127,4 +140,21 @@ class Encoder:
             if self.code_count:
                 codes[...] = raw.take(self._coded, 1)
 
-        return encode
+        def encode_all() -> None:
+            encode()
+            for (feature, span), part in zip(self.bulky, bulky, strict=True):
+                part[...] = (
+                    raw[:, span] if feature.kind is Kind.TEXT else _scaled(feature, raw[:, span])
+                )
+
+        return encode_all if bulky else encode
+
+
+def _scaled(feature: Feature, pixels: Doubles) -> Doubles:
+    """A missing image is all 0."""
+    centre, factor = (
+        np.tile(x, feature.column.width // len(x)) for x in (feature.centre, feature.factor)
+    )
+    scaled: Doubles = (pixels - centre) * factor
+    scaled[np.isnan(scaled[:, 0])] = 0
+    return scaled

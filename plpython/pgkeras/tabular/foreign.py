@@ -14,7 +14,7 @@ from pgkeras.tabular.features import Feature, Kind
 from pgkeras.tabular.targets import Target, Task, check_target
 from pgkeras.tabular.wiring import are_probabilities
 
-_KEYS = ("centre", "scale", "shape", "one_hot", "embedding")
+_KEYS = ("centre", "scale", "shape", "one_hot", "embedding", "image")
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,23 @@ def _feature(name: str, shape: FreeShape, given: Any) -> Feature:
         if fixed
         else Column(name, Form.NUMBER, "double precision")
     )
+    if given.get("image"):
+        if len(fixed) != 3 or fixed[2] not in (1, 3):
+            raise _invalid(
+                name, "image only for an input with a height, a width, and 1 or 3 channels"
+            )
+        column = Column(name, Form.IMAGE, "bytea", fixed)
     centre, scale = (
         _numbers(name, given.get(*key), column.width) for key in (("centre", 0), ("scale", 1))
     )
     if 0 in scale:
         raise _invalid(name, "a scale that is not 0")
-    return Feature(column, Kind.RAW, centre, tuple(1 / value for value in scale))
+    return Feature(
+        column,
+        Kind.IMAGE if given.get("image") else Kind.RAW,
+        centre,
+        tuple(1 / value for value in scale),
+    )
 
 
 def _numbers(name: str, given: Any, width: int) -> tuple[float, ...]:

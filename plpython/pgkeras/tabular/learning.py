@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pgkeras.model.shapes import Floats
 from pgkeras.tabular.columns import INTEGER_TYPES, OTHER, Column, Doubles, Form, Raw
 from pgkeras.tabular.features import Feature, Kind
 
 MAX_CATEGORIES = 100_000  # the rarest beyond these count as unseen
 MAX_ONE_HOT = 100
+MAX_WORDS = 50_000
 CLOCKS = (Form.MOMENT, Form.TIME)
 _ONE_HOT_BY_DEFAULT = 48
 _SKEWED_FROM = 8  # standard deviations
@@ -46,15 +48,34 @@ def only_identifies(column: Column, seen: TextCounts | Raw, rows: int) -> bool:
 def learn_categories(
     column: Column, seen: TextCounts, wanted: Kind | None, can_embed: bool
 ) -> Feature:
-    counts = seen.counts.tolist()
-    codes = [code for code, count in enumerate(counts) if count and code != OTHER]
-    codes.sort(key=lambda code: (-counts[code], seen.texts[code - 1] or ""))
+    codes, counts = _by_frequency(seen), seen.counts
     many = len(codes) > _ONE_HOT_BY_DEFAULT
     kind = wanted or (Kind.EMBEDDING if many and can_embed else Kind.ONE_HOT)
     if many:  # what occurs once teaches the model how to treat values that it has never seen
         codes = [code for code in codes if counts[code] > 1] or codes
     most = MAX_CATEGORIES if kind is Kind.EMBEDDING else MAX_ONE_HOT
     return Feature(column, kind, categories=tuple(seen.texts[code - 1] for code in codes[:most]))
+
+
+def learn_words(column: Column, seen: TextCounts, rows: int) -> tuple[Feature, Floats]:
+    """Also gives each code's inverse document frequency, which is 0 for an unknown word."""
+    common = _by_frequency(seen)
+    codes = ([code for code in common if seen.counts[code] > 1] or common)[:MAX_WORDS]
+    rarity = np.r_[0, 1 + np.log((1 + rows) / (1 + seen.counts[codes]))].astype(np.float32)
+    return Feature(column, Kind.TEXT, categories=tuple(seen.texts[c - 1] for c in codes)), rarity
+
+
+def learn_pixels(column: Column, sample: Raw) -> Feature:
+    """Each channel is standardised."""
+    pixels = sample[np.isfinite(sample[:, 0])].reshape(-1, column.shape[-1]).astype(np.float64)
+    centre, spread = (pixels.mean(axis=0), pixels.std(axis=0)) if len(pixels) else np.ones((2, 1))
+    return Feature(column, Kind.IMAGE, tuple(centre.tolist()), tuple((1 / spread.clip(1)).tolist()))
+
+
+def _by_frequency(seen: TextCounts) -> list[int]:
+    counts = seen.counts.tolist()
+    codes = [code for code, count in enumerate(counts) if count and code != OTHER]
+    return sorted(codes, key=lambda code: (-counts[code], seen.texts[code - 1] or ""))
 
 
 def learn_numbers(column: Column, sample: Raw, wanted: Kind | None) -> Feature:

@@ -16,13 +16,13 @@ from pgkeras.model.allowlist import ACTIVATIONS
 from pgkeras.model.architecture import parse_architecture
 from pgkeras.model.optimizers import is_number
 from pgkeras.model.shapes import Floats
-from pgkeras.model.specs import Architecture
+from pgkeras.model.specs import Architecture, CustomCode, Trunk
+from pgkeras.tabular import branches
 from pgkeras.tabular.bins import bin_weights
-from pgkeras.tabular.columns import Doubles
+from pgkeras.tabular.columns import Doubles, Form
 from pgkeras.tabular.features import Encoder, Feature, Kind
+from pgkeras.tabular.graph import Graph, Tensor
 from pgkeras.tabular.targets import Target, Task
-
-Tensor = dict[str, Any]
 
 _RANGES = {"members": (1, 64), "bins": (0, 256)}
 _MOST_HIDDEN_LAYERS, _MOST_UNITS = 64, 65_536
@@ -47,15 +47,23 @@ class Design:
     batch_norm: bool = False
     members: int = 1
     bins: int = 0
+    augment: tuple[str, ...] = ()
 
     def sized_for(
         self, rows: int, features: Sequence[Feature], encoder: Encoder, targets: Sequence[Target]
     ) -> "Design":
-        columns = encoder.smooth_count
-        bins = min(self.bins, max(2, rows // _ROWS_PER_BIN), _MOST_BINS_IN_ALL // max(1, columns))
-        members = min(self.members, _MOST_OUTPUT_UNITS // sum(target.units for target in targets))
-        binned = columns > 0 and max(f.column.width for f in features) <= _MOST_BINNED_ELEMENTS
-        return replace(self, bins=bins * binned, members=max(1, members))
+        kinds = {feature.kind for feature in features}
+        design = self
+        if replace(self, augment=()) == DEFAULT_DESIGN and (
+            Kind.IMAGE in kinds or Kind.TEXT in kinds
+        ):
+            design = replace(self, hidden=(128,), members=1, dropout=0.3)
+        columns, units = encoder.smooth_count, sum(target.units for target in targets)
+        bins = min(design.bins, max(2, rows // _ROWS_PER_BIN), _MOST_BINS_IN_ALL // max(1, columns))
+        widths = [f.column.width for f in features if f.column.form is Form.ARRAY]
+        binned = columns > 0 and max(widths, default=1) <= _MOST_BINNED_ELEMENTS
+        members = min(design.members, _MOST_OUTPUT_UNITS // units)
+        return replace(design, bins=bins * binned, members=max(1, members))
 
 
 DEFAULT_DESIGN = Design((64, 64, 64), members=8, bins=64)
@@ -80,6 +88,8 @@ def parse_design(given: Mapping[str, Any]) -> Design:
                 f'invalid value {excerpt(json.dumps(value))} for "{key}" in architecture',
                 f"Give {wanted}.",
             )
+    augment = given.get("augment", ())
+    given = {**given, "augment": ("flip", "shift") if augment is True else tuple(augment or ())}
     if "hidden" in given:
         return Design(**{**given, "hidden": tuple(given["hidden"])})
     return replace(DEFAULT_DESIGN, **given)
@@ -94,10 +104,24 @@ def output_groups(targets: Sequence[Target]) -> list[list[Target]]:
 
 
 def design_network(
-    design: Design, features: Sequence[Feature], encoder: Encoder, targets: Sequence[Target]
+    design: Design,
+    features: Sequence[Feature],
+    encoder: Encoder,
+    targets: Sequence[Target],
+    trunk: Trunk | None,
+    custom: CustomCode,
 ) -> Architecture:
-    graph = _Graph()
-    x = _embedded(graph, graph.input(encoder.width), design.bins, features, encoder)
+    graph = Graph()
+    parts = []
+    if encoder.flat_width:
+        inputs = graph.input("input", (encoder.flat_width,))
+        parts.append(_embedded(graph, inputs, design.bins, features, encoder))
+    for at, (feature, _) in enumerate(encoder.bulky, 1):
+        if feature.kind is Kind.TEXT:
+            parts.append(branches.read(graph, f"text_{at}", feature))
+        else:
+            parts.append(branches.seen(graph, f"image_{at}", feature, design.augment, trunk))
+    x = parts[0] if len(parts) == 1 else graph.add("Concatenate", "joined", parts)
     members, is_first = design.members, True
 
     def dense(name: str, x: Tensor, units: int, activation: str) -> Tensor:
@@ -133,7 +157,7 @@ def design_network(
             member_names.append(f"{name}_members")
             each = dense(member_names[-1], x, units, activation)
             outputs.append(graph.add("GlobalAveragePooling1D", name, each))
-    return replace(parse_architecture(graph.json(outputs)), members=tuple(member_names))
+    return replace(parse_architecture(graph.json(outputs), custom), members=tuple(member_names))
 
 
 def fixed_weights(
@@ -157,11 +181,14 @@ def fixed_weights(
 
 
 def _embedded(
-    graph: "_Graph", inputs: Tensor, bins: int, features: Sequence[Feature], encoder: Encoder
+    graph: Graph, inputs: Tensor, bins: int, features: Sequence[Feature], encoder: Encoder
 ) -> Tensor:
     if not bins and not encoder.code_count:
         return inputs
-    plain_start, plain_stop = encoder.smooth_count * bool(bins), encoder.width - encoder.code_count
+    plain_start, plain_stop = (
+        encoder.smooth_count * bool(bins),
+        encoder.flat_width - encoder.code_count,
+    )
     parts = []
     if bins:
         numbers = graph.columns("numbers", inputs, 0, plain_start)
@@ -181,7 +208,7 @@ def _embedded(
     return parts[0] if len(parts) == 1 else graph.add("Concatenate", "encoded", parts)
 
 
-def _binned(graph: "_Graph", numbers: Tensor, count: int, bins: int) -> Tensor:
+def _binned(graph: Graph, numbers: Tensor, count: int, bins: int) -> Tensor:
     """Each bin rises from -gain to gain between its edges, and adds to a linear embedding."""
 
     def einsum(name: str, x: Tensor, equation: str, width: int, **config: Any) -> Tensor:
@@ -225,54 +252,14 @@ def _fault(key: str, value: Any) -> str | None:
     elif key == "activation":
         if not isinstance(value, str) or value not in ACTIVATIONS - {"glu"}:
             return "the name of a Keras activation, such as relu"
+    elif key == "augment":
+        kinds = list(branches.AUGMENTATIONS)
+        is_list = isinstance(value, list) and all(x in kinds and value.count(x) == 1 for x in value)
+        if not (is_list or isinstance(value, bool)):
+            return f"true, false, or a list of some of {', '.join(kinds)}"
     elif key == "batch_norm":
         if not isinstance(value, bool):
             return "true or false"
     elif type(value) is not int or not _RANGES[key][0] <= value <= _RANGES[key][1]:
         return "an integer from {} to {}".format(*_RANGES[key])
     return None
-
-
-class _Graph:
-    """The JSON of a functional model."""
-
-    def __init__(self) -> None:
-        self._layers: list[dict[str, Any]] = []
-
-    def input(self, width: int) -> Tensor:
-        return self._node(
-            "keras.layers", "InputLayer", "input", None, {"batch_shape": [None, width]}
-        )
-
-    def add(self, kind: str, name: str, x: Tensor | list[Tensor], **config: Any) -> Tensor:
-        return self._node("keras.layers", kind, name, [x], config)
-
-    def operation(self, kind: str, name: str, arguments: list[Any], **config: Any) -> Tensor:
-        return self._node("keras.src.ops.numpy", kind, name, arguments, config)
-
-    def columns(self, name: str, x: Tensor, start: int, stop: int) -> Tensor:
-        key = [
-            {"class_name": "__slice__", "config": {"start": first, "stop": last, "step": None}}
-            for first, last in ((None, None), (start, stop))
-        ]
-        return self.operation("GetItem", name, [x, key])
-
-    def json(self, outputs: list[Tensor]) -> str:
-        ends = [output["config"]["keras_history"] for output in outputs]
-        config = {"layers": self._layers, "input_layers": [["input", 0, 0]], "output_layers": ends}
-        return json.dumps({"class_name": "Functional", "config": config | {"name": "model"}})
-
-    def _node(
-        self, module: str, kind: str, name: str, arguments: list[Any] | None, config: dict[str, Any]
-    ) -> Tensor:
-        calls = [{"args": arguments, "kwargs": {}}] if arguments else []
-        self._layers.append(
-            {
-                "module": module,
-                "class_name": kind,
-                "name": name,
-                "config": config,
-                "inbound_nodes": calls,
-            }
-        )
-        return {"class_name": "__keras_tensor__", "config": {"keras_history": [name, 0, 0]}}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pgkeras.errors import PgKerasError, SqlState, excerpt
-from pgkeras.model.shapes import Floats, Shape
+from pgkeras.model.shapes import EMBEDDING, Floats, Shape
 from pgkeras.tabular.columns import Column, Doubles, Form, Reading, growing
 from pgkeras.tabular.features import Feature, Kind
 from pgkeras.tabular.targets import Target, Task, task_name
@@ -46,10 +46,15 @@ class Recipe:
     layers: tuple[tuple[str, str, str, int], ...] = ()  # name, class, output shape, weights
     method: str | None = None  # the task of a model that has learned without a target
     index_base: int = 1  # of LIBSVM requests
+    forecast: dict[str, Any] | None = None  # a forecasting.windows.Plan
 
     @property
     def task(self) -> str:
         return self.method or task_name(self.targets)
+
+    @property
+    def default_layer(self) -> str | None:
+        return EMBEDDING if self.method == "autoencoder" else None
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -67,6 +72,7 @@ class Recipe:
         )
 
     def reading(self, with_targets: bool = False) -> Reading:
+        self._refuse_forecast()
         if with_targets and self.method:
             raise PgKerasError(
                 f"a model of task {self.method} has no target to compare with",
@@ -90,6 +96,7 @@ class Recipe:
 
     def choose(self, name: str | None, may_join: bool = True) -> tuple[Target, slice]:
         """A target by its name. Without one, all together where they are alike."""
+        self._refuse_forecast()
         names = [target.name for target in self.targets]
         if name is None and len(names) == 1:
             return self.targets[0], self.spans[0]
@@ -106,6 +113,12 @@ class Recipe:
             else "the model has several targets",
             f"Give one of them as target: {excerpt(', '.join(names), 500)}.",
         )
+
+    def _refuse_forecast(self) -> None:
+        if self.forecast:
+            raise PgKerasError(
+                "the model has task forecast", "Use keras.forecast().", SqlState.NOT_SUPPORTED
+            )
 
     def to_json(self) -> bytes:
         return json.dumps({"format": FORMAT} | _fields(self), default=_fields).encode()

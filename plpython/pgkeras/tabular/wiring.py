@@ -10,7 +10,7 @@ import numpy as np
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.model.shapes import Floats, Shape, rows_per_pass, shape_fits, show_shape
 from pgkeras.model.specs import Architecture, Signature
-from pgkeras.tabular.features import Feature
+from pgkeras.tabular.features import Encoder, Feature
 from pgkeras.tabular.networks import output_groups
 from pgkeras.tabular.recipe import Recipe
 from pgkeras.tabular.targets import Target, Task
@@ -24,7 +24,8 @@ def natural_shape(features: Sequence[Feature], width: int) -> Shape:
 
 def input_shapes(model: Signature, features: Sequence[Feature], width: int) -> tuple[Shape, ...]:
     arrays = [feature.column.shape for feature in features]
-    for shapes in (arrays, [natural_shape(features, width)], model.inputs):
+    apart = Encoder(features).input_shapes
+    for shapes in (apart, arrays, [natural_shape(features, width)], model.inputs):
         fixed = [tuple(size or 0 for size in shape) for shape in shapes]
         fits = len(fixed) == len(model.inputs) and all(map(shape_fits, fixed, model.inputs))
         if fits and sum(map(math.prod, fixed)) == width:

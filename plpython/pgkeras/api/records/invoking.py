@@ -19,6 +19,7 @@ from pgkeras.scoring.predictor import Predictor, open_model
 from pgkeras.tabular.columns import Doubles, Form
 
 _NUMBERS = (Form.NUMBER, Form.ARRAY)
+_OF_OBJECTS = (Media.JSON, Media.JSON_LINES)
 
 
 @sql_function(needs="predict")
@@ -52,11 +53,17 @@ def _request_format(predictor: Predictor, content_type: str | None) -> Format:
     chosen, reading = parse_format(content_type), predictor.row_input.reading
     names = [column.name for column in reading.columns]
     has_arrays = any(column.form is Form.ARRAY for column in reading.columns)
+    has_media = any(column.form in (Form.PROSE, Form.IMAGE) for column in reading.columns)
     pairs = zip(reading.columns, reading.spans, strict=True)
-    if require_media(chosen) in (Media.JSON, Media.JSON_LINES):
+    if require_media(chosen) in _OF_OBJECTS:
         by_name = len(names) > 1 and not {"features", "data"}.isdisjoint(names)
     else:
         by_name = not has_arrays and (chosen.header or chosen.media is Media.PARQUET)
+    if has_media and not (by_name := chosen.header or chosen.media in _OF_OBJECTS):
+        raise PgKerasError(
+            "a model of texts or images takes its columns by name",
+            "Send JSON objects, or CSV with header=true. An image is base64.",
+        )
     return replace(
         chosen,
         label_size=0,

@@ -1,6 +1,7 @@
 """Splits the rows, and learns the targets and encoders, in passes that hold no fact of each row."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from pgkeras.api.classes import class_weights
 from pgkeras.api.training.holdout import HeldOut, default_fraction, stored_traits
 from pgkeras.api.training.labels import Labels
 from pgkeras.api.training.options import Options
-from pgkeras.api.training.selection import IDENTIFIES, Selection
+from pgkeras.api.training.selection import IDENTIFIES, Candidate, Selection
 from pgkeras.db import spi
 from pgkeras.db.raw_rows import RawRows
 from pgkeras.db.relations import Source
@@ -26,6 +27,8 @@ from pgkeras.tabular.learning import (
     centred,
     learn_categories,
     learn_numbers,
+    learn_pixels,
+    learn_words,
     only_identifies,
 )
 from pgkeras.tabular.moments import Moments
@@ -107,6 +110,7 @@ class Examples:
         self.held_rows = self._held_out.count
         self.training_rows = labels.rows - self.held_rows
         self.skipped_rows = self._rows_read - labels.rows
+        self.corrupt_rows, self.base = labels.corrupt_rows, self._selection.base
         if not self.training_rows:
             raise self._no_rows()
         self._learn_features(*self._survey())
@@ -210,17 +214,17 @@ class Examples:
         keys = [key for key in (selection.time or selection.group,) if key] or selection.keys
         content = range(0 if keys else len(selection.candidates) + len(selection.targets))
         tables = {
-            reading.spans[at].start: splitting.text_hashes(reading.texts(at))
+            at: splitting.text_hashes(reading.texts(at))
             for at in content
-            if reading.columns[at].form is Form.TEXT
+            if reading.columns[at].is_coded
         }
         for raw in self._labelled():
             if keys:
                 hashed = np.column_stack([self._helper(raw, key) for key in keys])
             else:
                 hashed = raw[:, : reading.spans[content[-1]].stop].astype(np.float64)
-            for slot, table in tables.items():
-                hashed[:, slot] = table[hashed[:, slot].astype(np.intp)]
+            for at, table in tables.items():
+                hashed[:, reading.spans[at]] = table[hashed[:, reading.spans[at]].astype(np.intp)]
             values = hashed if selection.time else self._labels.truths(raw)[0]
             yield splitting.hash_rows(hashed), values[:, 0]
 
@@ -248,7 +252,7 @@ class Examples:
         counts = {
             at: np.zeros(len(reading.texts(at)) + 1, np.int64)
             for at, candidate in enumerate(self._selection.candidates)
-            if candidate.column.form is Form.TEXT
+            if candidate.column.is_coded
         }
         self.moments = [Moments() for _ in self.targets]
         self._held_truths = self._lease.new_store([8 * t.truth_width for t in self.targets])
@@ -264,7 +268,7 @@ class Examples:
                 samples.append([values[picked] for values in (block.raw, *block.truths)])
             before += len(trained)
             for at, tally in counts.items():
-                np.add.at(tally, block.raw[trained, reading.spans[at].start].astype(np.intp), 1)
+                np.add.at(tally, block.raw[trained, reading.spans[at]].ravel().astype(np.intp), 1)
             for target, moments, truth in zip(
                 self.targets, self.moments, block.truths, strict=True
             ):
@@ -293,29 +297,37 @@ class Examples:
         selection, reading = self._selection, self._reading
         self.features: list[Feature] = []
         self._slots: list[int] = []
-        self._recodings: list[tuple[int, Raw]] = []
+        self._recodings: list[tuple[slice, Raw]] = []
+        self.rarities: dict[str, Floats] = {}  # of each text column's words
         for at, candidate in enumerate(selection.candidates):
             column, span = candidate.column, reading.spans[at]
             seen = TextCounts(reading.texts(at), counts[at]) if at in counts else sample[:, span]
             if not candidate.is_asked_for and only_identifies(column, seen, self._rows_read):
                 selection.left_out.append(LeftOut(column.name, column.type, IDENTIFIES))
                 continue
+            feature = candidate.ready or self._learned(candidate, seen)
             if isinstance(seen, TextCounts):
-                can_embed = self._options.can_embed
-                feature = candidate.ready or learn_categories(
-                    column, seen, candidate.kind, can_embed
-                )
                 codes = {text: code for code, text in enumerate(feature.categories, 1)}
                 table = np.array([0, *(codes.get(text, 0) for text in seen.texts)], np.float32)
-                self._recodings.append((len(self._slots), table))
-            elif self._options.task == "pca" and not candidate.kind and column.form not in CLOCKS:
-                feature = centred(column, seen)
-            else:
-                feature = candidate.ready or learn_numbers(column, seen, candidate.kind)
+                slots = slice(len(self._slots), len(self._slots) + column.width)
+                self._recodings.append((slots, table))
             self.features.append(feature)
             self._slots += range(span.start, span.stop)
         selection.require_features(len(self.features))
         self.sample = self._recoded(sample)
+
+    def _learned(self, candidate: Candidate, seen: TextCounts | Raw) -> Feature:
+        column, kind = replace(candidate.column, may_be_corrupt=False), candidate.kind
+        if isinstance(seen, TextCounts) and column.form is Form.PROSE:
+            feature, self.rarities[column.name] = learn_words(column, seen, self.training_rows)
+            return feature
+        if isinstance(seen, TextCounts):
+            return learn_categories(column, seen, kind, self._options.can_embed)
+        if column.form is Form.IMAGE:
+            return learn_pixels(column, seen)
+        if self._options.task == "pca" and not kind and column.form not in CLOCKS:
+            return centred(column, seen)
+        return learn_numbers(column, seen, kind)
 
     def _recoded(self, raw: Raw) -> Raw:
         """As the learned features read it."""

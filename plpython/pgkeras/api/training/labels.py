@@ -8,7 +8,8 @@ import numpy as np
 from pgkeras.api.training.selection import Selection
 from pgkeras.db import spi
 from pgkeras.errors import PgKerasError, SqlState, excerpt
-from pgkeras.tabular.columns import Column, Doubles, Form, Mask, Raw, Reading
+from pgkeras.tabular.autoencoder import ERROR
+from pgkeras.tabular.columns import CORRUPT, Column, Doubles, Form, Mask, Raw, Reading
 from pgkeras.tabular.targets import Target, learn_target, presence, telling_rows, two_values
 
 
@@ -27,11 +28,14 @@ class Labels:
         self._readers: list[Callable[[Raw], Doubles]] = []
         self.targets: list[Target] = []
         self.names: list[list[str]] = []  # of each one's classes, and then of others that were read
-        self.rows = 0
+        self.rows = self.corrupt_rows = 0
+        self._lenient = [
+            s.start for c, s in zip(reading.columns, reading.spans, strict=True) if c.may_be_corrupt
+        ]
 
     def labelled(self, raw: Raw) -> Mask:
-        """Which rows have all their targets."""
-        mask = np.ones(len(raw), bool)
+        """Which rows have all their targets, and no corrupt image."""
+        mask = self._is_intact(raw)
         for present, span in zip(self._presence, self._spans, strict=True):
             mask &= present(raw[:, span])
         return mask
@@ -39,10 +43,17 @@ class Labels:
     def survey(self, raw: Raw) -> None:
         mask = self.labelled(raw)
         self.rows += int(mask.sum())
+        self.corrupt_rows += int((~self._is_intact(raw)).sum())
         for at, (column, span) in enumerate(zip(self._columns, self._spans, strict=True)):
             self._telling[at] = telling_rows(column, np.r_[self._telling[at], raw[:, span][mask]])
 
     def learn(self, task: str | None, earlier: Sequence[Target] | None) -> None:
+        if task == "autoencoder":
+            self.targets, self.names, self._spans = [ERROR], [[]], [slice(0)]
+            self._presence, self._readers = (
+                [lambda raw: np.ones(len(raw), bool)],
+                [lambda raw: np.zeros((len(raw), 1))],
+            )
         for at, (column, raw) in enumerate(zip(self._columns, self._telling, strict=True)):
             texts = self._texts[at]
             coded: Callable[[Raw], Raw] = _unchanged
@@ -72,6 +83,10 @@ class Labels:
 
     def truths(self, raw: Raw) -> list[Doubles]:
         return [read(raw[:, span]) for read, span in zip(self._readers, self._spans, strict=True)]
+
+    def _is_intact(self, raw: Raw) -> Mask:
+        intact: Mask = (raw[:, self._lenient] != CORRUPT).all(axis=1, keepdims=True)[:, 0]
+        return intact
 
 
 def _shown(column: Column, value: float) -> str | None:

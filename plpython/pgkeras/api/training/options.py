@@ -1,6 +1,7 @@
 """The arguments of keras.train, checked as far as that needs no rows."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from pgkeras.madlib.params import parse_optimizer
 from pgkeras.model.architecture import parse_architecture
 from pgkeras.model.objectives import LOSSES, METRICS, find_function
 from pgkeras.model.optimizers import is_number, make_optimizer
+from pgkeras.model.shapes import Shape
 from pgkeras.model.specs import CustomCode, Optimizer
 from pgkeras.tabular.networks import Design, is_short_form, parse_design
 
@@ -24,11 +26,25 @@ _HIDDEN = (
     "tags",
     "architecture",
 )
-_FOR_PCA = ("components", "subtract_mean", "algorithm_mode", "extra_components")
-_NOT_FOR_PCA = (
-    *("target", "architecture", "epochs", "optimizer", "learning_rate", "loss", "metrics"),
-    *("class_weight", "weight_column", "validation_fraction", "validation_source", "test_source"),
-)
+MAX_HORIZON = 1000
+_ONLY_FOR = {
+    "components": ("pca", "autoencoder"),
+    **dict.fromkeys(("subtract_mean", "algorithm_mode", "extra_components"), ("pca",)),
+    **dict.fromkeys(("series_columns", "horizon", "season_length"), ("forecast",)),
+}
+_NEEDED = {"pca": ("components",), "forecast": ("target", "time_column", "horizon")}
+_SUPERVISED = ("loss", "metrics", "class_weight", "test_source", "base_model")
+_UNUSED = {
+    "pca": (
+        *(*_SUPERVISED, "target", "architecture", "epochs", "optimizer", "learning_rate"),
+        *("weight_column", "validation_fraction", "validation_source"),
+    ),
+    "autoencoder": (*_SUPERVISED, "target"),
+    "forecast": (
+        *(*_SUPERVISED, "architecture", "encoders", "exclude", "weight_column", "channels"),
+        *("validation_source", "group_column"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -64,10 +80,17 @@ class Arguments:
     test_source: str | None = None
     channels: list[Any] | None = None
     tags: str | None = None
+    skip_corrupt: bool | None = None
+    base_model: str | None = None
+    base_layer: str | None = None
+    frozen_layers: int | None = None
     components: int | None = None
     subtract_mean: bool | None = None
     algorithm_mode: str | None = None
     extra_components: int | None = None
+    series_columns: list[Any] | None = None
+    horizon: int | None = None
+    season_length: int | None = None
     index_base: int | None = None  # which channels settle
 
 
@@ -81,20 +104,25 @@ class Options:
         in_range(given.learning_rate, "learning_rate", 0, 1e30)
         _refuse_rivals(given, "validation_source", "validation_fraction")
         _refuse_rivals(given, "validation_source", "group_column", "time_column")
-        for argument in ("features", "exclude", "task", "encoders", "architecture"):
+        for argument in ("features", "exclude", "task", "encoders", "architecture", "base_model"):
             _refuse_rivals(given, "warm_start", argument)
         self.features = flat_names(given.features, "features")
         self.exclude = flat_names(given.exclude, "exclude") or []
-        self.task = wanted_task(given.task, "pca")
-        self.needs_target = self.task != "pca"
-        self._check_pca()
+        self.task = wanted_task(given.task, *_UNUSED)
+        self.needs_target = self.task not in ("pca", "autoencoder")
+        self._check_task()
         self.tags = json_object(given.tags, "tags", '{"ExperimentName": "a", "RunName": "b"}')
         self.encoders = json_object(given.encoders, "encoders", '{"zip": "category"}')
         self.promote = choice(given.promote, "promote", PROMOTIONS)
         self.use_gpu = choice(given.device, "device", ("cpu", "gpu")) == "gpu"
         self.custom = custom = installed_code() if custom is None else custom
         self.design = _design(given.architecture, custom)  # None for a user's own network
-        self.can_embed = self.design is not None and self.task != "pca"
+        if self.design is None and (given.base_model or self.task == "autoencoder"):
+            raise PgKerasError(
+                "this needs the short form of architecture", 'Write {"hidden": [64]}.'
+            )
+        self.image_shape = None if self.design else _image_shape(given.architecture or "")
+        self.can_embed = self.design is not None and self.needs_target
         self.optimizer = None if given.optimizer is None else _optimizer(given.optimizer)
         self.loss = None if given.loss is None else _function("loss", given.loss, LOSSES, custom)
         names = flat_names(given.metrics, "metrics") or []
@@ -108,18 +136,31 @@ class Options:
             "encoders": self.encoders
         }
 
-    def _check_pca(self) -> None:
-        given, is_pca = self.given, self.task == "pca"
-        for name in _NOT_FOR_PCA if is_pca else _FOR_PCA:
+    def _check_task(self) -> None:
+        given, task = self.given, self.task or "auto"
+        foreign = [name for name, tasks in _ONLY_FOR.items() if task not in tasks]
+        for name in (*foreign, *_UNUSED.get(task, ())):
             if getattr(given, name) is not None:
-                hint = "Leave it out." if is_pca else "Give task => 'pca', or leave it out."
-                raise PgKerasError(f"{name} does not apply to task {self.task or 'auto'}", hint)
+                hint = (
+                    f"Give task => '{_ONLY_FOR[name][0]}', or leave it out."
+                    if name in foreign
+                    else "Leave it out."
+                )
+                raise PgKerasError(f"{name} does not apply to task {task}", hint)
+        for name in _NEEDED.get(task, ()):
+            if getattr(given, name) is None:
+                raise PgKerasError(f"task {task} needs {name}", "Give it as a named argument.")
+        in_range(given.components, "components", 1, 65_536)
+        in_range(given.horizon, "horizon", 1, MAX_HORIZON)
+        in_range(given.season_length, "season_length", 1, MAX_HORIZON)
         modes = "auto", "regular", "randomized"
         self.algorithm_mode = choice(given.algorithm_mode, "algorithm_mode", modes)
-        if is_pca and (given.components is None or given.components < 1):
-            raise PgKerasError("task pca needs components", "Give their number: components => 2.")
-        if is_pca and choice(given.promote, "promote", PROMOTIONS) == "if_better":
-            raise PgKerasError("task pca has no held-out loss", "Use promote 'always' or 'never'.")
+        if task in _UNUSED and choice(given.promote, "promote", PROMOTIONS) == "if_better":
+            raise PgKerasError(
+                f"versions of task {task} cannot be compared", "Use promote 'always' or 'never'."
+            )
+        if given.base_model is None and (given.base_layer or given.frozen_layers is not None):
+            raise PgKerasError("base_layer and frozen_layers need base_model", "Name a model.")
 
     def with_learning_rate(self, optimizer: Optimizer) -> Optimizer:
         if self.given.learning_rate is None:
@@ -144,6 +185,12 @@ def _design(text: str | None, custom: CustomCode) -> Design | None:
         return parse_design(given)
     parse_architecture(text, custom, default_shape=(1,))
     return None
+
+
+def _image_shape(architecture: str) -> Shape | None:
+    """That of the image which a user's own network takes, if it says."""
+    stated = re.search(r'"batch_(?:input_)?shape": \[null, (\d+), (\d+), ([13])\]', architecture)
+    return tuple(map(int, stated.groups())) if stated else None
 
 
 def _optimizer(text: str) -> Optimizer:

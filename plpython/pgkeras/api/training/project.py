@@ -9,7 +9,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from pgkeras.api.packed import open_examples
-from pgkeras.api.publishing import finite, publish, servable
+from pgkeras.api.publishing import epoch_row, finite, publish, servable
+from pgkeras.api.training.base import Base
 from pgkeras.api.training.encoded import EncodedRows
 from pgkeras.api.training.examples import Examples
 from pgkeras.api.training.options import Options
@@ -26,7 +27,7 @@ from pgkeras.engine.client import Job
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.model.objectives import CUSTOM
 from pgkeras.model.specs import Servable, Signature
-from pgkeras.model.trials import Epoch
+from pgkeras.tabular.autoencoder import ERROR
 from pgkeras.tabular.metrics import combined_metrics
 from pgkeras.tabular.recipe import Recipe
 from pgkeras.tabular.targets import Task
@@ -61,7 +62,10 @@ class Project(ExitStack):
                 read_recipe(version), *versions.read_network(version, "be trained")
             )
         recipe = self._earlier.recipe if self._earlier else None
-        self._selection = selection = Selection(self._source, options, recipe, options.needs_target)
+        base = Base(options) if options.given.base_model is not None else None
+        self._selection = selection = Selection(
+            self._source, options, recipe, options.needs_target, base
+        )
         current = find_version(name) if options.promote == "if_better" else None
         rival = Rival(current, selection, self._source) if current else None
         # Another split would hold out rows that the earlier version has learned.
@@ -96,16 +100,15 @@ class Project(ExitStack):
         tested = combined_metrics(session.test_tallies(job)) if self._test else {}
         network = Servable(None, session.architecture, weights)
         recipe, model = servable(job, recipe, network, session.signature, session.sample_inputs())
-        history = [_epoch_row(epoch, session) for epoch in session.history]
-        best = session.best_epoch.number
+        history = [epoch_row(epoch, session.metric_names()) for epoch in session.history]
+        best, figures = session.best_epoch.number, combined_metrics(tallies)
+        if recipe.method:  # an autoencoder, whose target is 0
+            figures = {ERROR.name: figures["mae"]} if figures else {}
         facts = self.facts(session.signature) | {
             "epochs_run": len(history),
             "best_epoch": best,
             "metrics": history[best - 1]["metrics"]
-            | finite(
-                combined_metrics(tallies)
-                | {f"test_{name}": value for name, value in tested.items()}
-            ),
+            | finite(figures | {f"test_{name}": value for name, value in tested.items()}),
             "options": _settings(session),
             "seconds": time.monotonic() - self.began,
         }
@@ -152,8 +155,10 @@ class Project(ExitStack):
         if unasked := [e for e in self._selection.left_out if e.reason != "it is excluded"]:
             names = excerpt(", ".join(f"{entry.name} ({entry.reason})" for entry in unasked), 1000)
             spi.notice(f"left out: {names}")
-        if examples.skipped_rows:
-            spi.notice(f"skipped {examples.skipped_rows} rows that have no target")
+        if examples.corrupt_rows:
+            spi.notice(f"skipped {examples.corrupt_rows} rows with an image that cannot be decoded")
+        if unlabelled := examples.skipped_rows - examples.corrupt_rows:
+            spi.notice(f"skipped {unlabelled} rows that have no target")
         for target, truth in zip(examples.targets, examples.sample_truths, strict=True):
             values = np.unique(truth[:, 0])
             is_count = target.task is Task.REGRESSION and (values == values.round()).all()
@@ -169,22 +174,10 @@ class Project(ExitStack):
         examples.warn_of_leaks()
 
 
-def _epoch_row(epoch: Epoch, session: Session) -> spi.Row:
-    scores = epoch.validation
-    metrics = zip(session.metric_names(), scores.metrics if scores else (), strict=False)
-    return {
-        "epoch": epoch.number,
-        "loss": epoch.loss,
-        "validation_loss": scores and scores.loss,
-        "metrics": finite(dict(metrics)),
-        "seconds": epoch.seconds,
-    }
-
-
 def _settings(session: Session) -> spi.Row:
     """What was given, and what was chosen."""
     options, training = session.options, session.trial.training
-    design = None if options.given.warm_start else options.design
+    design = session.design
     return options.shown() | {
         "architecture": asdict(design) if design else None,
         "batch_size": session.trial.batching.batch_size,

@@ -1,13 +1,16 @@
 """Decides, from the catalog and the options, which columns play which part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pgkeras.api.arguments import choice
 from pgkeras.api.packed import PackedSource
+from pgkeras.api.training.base import Base
+from pgkeras.api.training.content import Content, sized_encoder
 from pgkeras.api.training.options import Options
 from pgkeras.db.reading import can_be_category
 from pgkeras.db.relations import Source, SourceColumn
 from pgkeras.errors import PgKerasError, SqlState
+from pgkeras.model.shapes import Shape
 from pgkeras.model.sql_list import split_list
 from pgkeras.tabular.columns import INTEGER_TYPES, Column, Form, Reading, growing
 from pgkeras.tabular.features import Feature, Kind
@@ -30,11 +33,17 @@ class Candidate:
 
 class Selection:
     def __init__(
-        self, source: Source, options: Options, earlier: Recipe | None, needs_target: bool = True
+        self,
+        source: Source,
+        options: Options,
+        earlier: Recipe | None,
+        needs_target: bool = True,
+        base: Base | None = None,
     ) -> None:
         """With a warm start, the `earlier` version's columns stay as they are."""
         self._source, self._options, given = source, options, options.given
         self._others: dict[str, str] = {}  # columns with another part, and which
+        self.base = base
         self.left_out: list[LeftOut] = []
         self.weight = self._helper(given.weight_column, "weight_column", Form.NUMBER)
         self.group = self._helper(given.group_column, "group_column", Form.HASH)
@@ -49,7 +58,9 @@ class Selection:
         self.target_columns = self._find_targets(earlier) if needs_target or given.target else []
         if earlier:
             self.targets = [target.column for target in earlier.targets]
-            self.candidates = [Candidate(f.column, ready=f) for f in earlier.features]
+            self.candidates = [
+                Candidate(self._lenient(f.column), ready=f) for f in earlier.features
+            ]
             self.left_out = list(earlier.left_out)
         else:
             self.targets = [self._target(column) for column in self.target_columns]
@@ -80,6 +91,12 @@ class Selection:
                 "Name the columns in features.",
                 detail=f"Left out were {reasons}." if reasons else None,
             )
+
+    def _lenient(self, column: Column) -> Column:
+        return replace(
+            column,
+            may_be_corrupt=column.form is Form.IMAGE and bool(self._options.given.skip_corrupt),
+        )
 
     def _helper(self, name: str | None, argument: str, form: Form | None) -> Column | None:
         if name is None:
@@ -125,12 +142,11 @@ class Selection:
 
     def _candidates(self) -> list[Candidate]:
         source, options = self._source, self._options
-        encoders = {
-            source.find(name, "named in encoders").name: choice(
-                str(word), "encoder", ("auto", "category", *(kind.value for kind in Kind))
-            )
-            for name, word in options.encoders.items()
-        }
+        encoders, self._shapes = {}, dict[str, Shape | None]()
+        for typed, given in options.encoders.items():
+            name = source.find(typed, "named in encoders").name
+            word, self._shapes[name] = sized_encoder(str(given))
+            encoders[name] = choice(word, "encoder", ("auto", "category", *(k.value for k in Kind)))
         self._others |= {
             source.find(n, "named in exclude", False).name: "it is excluded"
             for n in options.exclude
@@ -143,13 +159,26 @@ class Selection:
                 raise PgKerasError(
                     f'"{min(both)}" is both a feature and the target', "Leave it out of features."
                 )
+        pool = [column for column in pool if column.name not in targets]
+        texts = [
+            c for c in pool if c.type.category == "S" and c.readable and c.name not in self._others
+        ]
+        self._content = Content(
+            source, [c for c in texts if source.is_once(c) and options.can_embed]
+        )
         candidates = []
-        for column in [column for column in pool if column.name not in targets]:
+        for column in pool:
             is_asked_for = options.features is not None or column.name in encoders
             if reason := self._reason_against(column, is_asked_for):
                 self.left_out.append(LeftOut(column.name, column.type.portable, reason))
             else:
-                candidates.append(self._candidate(column, encoders.get(column.name), is_asked_for))
+                candidates.append(
+                    self._candidate(column, encoders.get(column.name, "auto"), is_asked_for)
+                )
+        if self.base and sum(c.column.form is Form.IMAGE for c in candidates) != 1:
+            raise PgKerasError(
+                "base_model needs exactly one column of images", "Name it in features."
+            )
         return candidates
 
     def _reason_against(self, column: SourceColumn, is_asked_for: bool) -> str | None:
@@ -162,19 +191,35 @@ class Selection:
             return "the caller may not read it"
         if column.key == "primary":
             return "it is in the primary key"
-        could_be_key = kind.form is Form.TEXT or kind.portable in INTEGER_TYPES
+        could_be_key = (
+            kind.form is Form.TEXT and not self._content.is_prose(column)
+        ) or kind.portable in INTEGER_TYPES
         if could_be_key and (column.key in ("serial", "unique") or column.name.lower() == "id"):
             return IDENTIFIES
-        if kind.form is None:
+        if kind.form is None and not self._content.holds_pictures(column):
             return "no encoder reads its type"
         if kind.form is Form.ARRAY and not self._source.array_shape(column):
             return "it holds no array"
         return None
 
-    def _candidate(self, found: SourceColumn, encoder: str | None, is_asked_for: bool) -> Candidate:
+    def _candidate(self, found: SourceColumn, encoder: str, is_asked_for: bool) -> Candidate:
         self._source.find(found.name, "a feature")  # a query may give one name twice
-        kind = found.type
-        if encoder in (None, "auto"):
+        kind, is_open = found.type, encoder == "auto"
+        if kind.builtin == "bytea" and (is_open or encoder == Kind.IMAGE):
+            shape = self.base.shape if self.base else self._shapes.get(found.name)
+            column = self._lenient(
+                self._content.pictures(found, shape or self._options.image_shape)
+            )
+            return Candidate(column, ready=self.base.feature(column) if self.base else None)
+        if kind.category == "S" and (
+            encoder == Kind.TEXT or (is_open and self._content.is_prose(found))
+        ):
+            if not self._options.needs_target:
+                raise _wrong_type(found, f"task {self._options.task}", "Leave it out of features.")
+            return Candidate(self._content.prose(found))
+        if encoder in (Kind.TEXT, Kind.IMAGE):
+            raise _wrong_type(found, f"encoder {encoder}", "Give text, or an image as bytea.")
+        if is_open:
             is_code = found.key == "foreign" or names_a_key(found.name)
             is_category = kind.form is Form.TEXT or (is_code and kind.portable in INTEGER_TYPES)
             column = self._column(found, is_category, "a feature")

@@ -1,5 +1,6 @@
 """One configuration of a named model: its network and settings, fitted to the examples."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +14,15 @@ from pgkeras.errors import PgKerasError
 from pgkeras.model.architecture import parse_architecture
 from pgkeras.model.objectives import code_of, is_sparse
 from pgkeras.model.shapes import Floats
-from pgkeras.model.specs import Architecture, Layout, Objective, Signature, Training
+from pgkeras.model.specs import Architecture, Layout, Objective, Optimizer, Signature, Training
 from pgkeras.model.trials import Epoch, Trial
 from pgkeras.model.windows import rows_per_window
 from pgkeras.tabular import defaults, wiring
+from pgkeras.tabular.autoencoder import design_autoencoder
 from pgkeras.tabular.columns import Doubles
+from pgkeras.tabular.features import Kind
 from pgkeras.tabular.metrics import Tally
-from pgkeras.tabular.networks import design_network
+from pgkeras.tabular.networks import Design, design_network
 from pgkeras.tabular.recipe import Recipe
 from pgkeras.tabular.targets import Task, standardised
 
@@ -41,15 +44,19 @@ class Session:
         self._examples, self.options, self._earlier = examples, options, earlier
         self._encoder = encoder = examples.encoder
         self._rows = examples.training_rows
-        self._bins = 0
+        self.design: Design | None = None
         if earlier:
             self.architecture = earlier.architecture
+        elif options.task == "autoencoder":
+            self.design = options.design if options.design and options.design.members == 1 else None
+            self.architecture = design_autoencoder(self.design, options.given.components, encoder)
         elif options.design:
-            design = options.design.sized_for(
-                self._rows, examples.features, encoder, examples.targets
+            features, targets = examples.features, examples.targets
+            self.design = options.design.sized_for(self._rows, features, encoder, targets)
+            trunk = examples.base.trunk if examples.base else None
+            self.architecture = design_network(
+                self.design, features, encoder, targets, trunk, options.custom
             )
-            self._bins = design.bins
-            self.architecture = design_network(design, examples.features, encoder, examples.targets)
         else:
             shape = wiring.natural_shape(examples.features, encoder.width)
             self.architecture = parse_architecture(
@@ -70,13 +77,13 @@ class Session:
         given, examples = self.options.given, self._examples
         self.signature = model
         layout = self._wire(model)
-        batching = defaults.batching(self._rows, given.batch_size)
+        batching = defaults.batching(self._rows, given.batch_size, bool(self._encoder.bulky))
         steps = batching.steps(self._rows)
-        optimizer = defaults.optimizer(
-            self.options.optimizer, bool(self.architecture.members), steps
-        )
+        optimizer = defaults.optimizer(self.options.optimizer, self._own_optimizer(), steps)
         watches = given.early_stopping is not False and examples.held_rows > 0
-        self.stopping = defaults.stopping(given.epochs, given.patience, steps, watches)
+        self.stopping = defaults.stopping(
+            given.epochs, given.patience, steps, watches, bool(self._encoder.bulky)
+        )
         self.trial = Trial(
             self.architecture,
             Training(self._objective, self.options.with_learning_rate(optimizer), layout),
@@ -86,7 +93,7 @@ class Session:
             seed,
             self.options.use_gpu,
             self._earlier.weights if self._earlier else None,
-            layer_weights=examples.bin_weights(self._bins) if self._bins else {},
+            layer_weights=self._fixed_weights(),
             units={
                 at: np.array(
                     [sum((t.centre for t in group), ()), sum((t.scale for t in group), ())], "f"
@@ -152,16 +159,36 @@ class Session:
         prefixes = [f"{group[0].name}." * (len(self._groups) > 1) for group in self._groups]
         return [prefix + name for prefix in prefixes for name in self.options.metrics]
 
+    def _own_optimizer(self) -> Optimizer | None:
+        kinds = {feature.kind for feature, _ in self._encoder.bulky}
+        if self.options.given.frozen_layers is not None:
+            return defaults.FINE_OPTIMIZER
+        if kinds and self.options.design:
+            return defaults.IMAGE_OPTIMIZER if Kind.IMAGE in kinds else defaults.TEXT_OPTIMIZER
+        return defaults.ENSEMBLE_OPTIMIZER if self.architecture.members else None
+
+    def _fixed_weights(self) -> dict[str, Sequence[Floats]]:
+        examples, weights = self._examples, dict[str, Sequence[Floats]]()
+        if not self.design or self.options.task == "autoencoder":
+            return weights
+        for at, (feature, _) in enumerate(self._encoder.bulky, 1):
+            if feature.kind is Kind.TEXT:
+                weights[f"text_{at}_rarity"] = [examples.rarities[feature.column.name][:, None]]
+        weights |= {"base": examples.base.trunk.weights} if examples.base else {}
+        return weights | (examples.bin_weights(self.design.bins) if self.design.bins else {})
+
     def _wire(self, model: Signature) -> Layout:
         examples, options = self._examples, self.options
         shapes = wiring.input_shapes(model, examples.features, self._encoder.width)
         groups = wiring.fitted_groups(model, examples.targets)
         losses = [defaults.loss(group[0], options.loss) for group in groups]
+        if is_autoencoder := options.task == "autoencoder":
+            losses = ["MeanAbsoluteError"]
         moments = {t.name: m for t, m in zip(examples.targets, examples.moments, strict=True)}
         for group, loss, is_linear in zip(
             groups, losses, wiring.linear_outputs(self.architecture), strict=True
         ):
-            is_number = group[0].task is Task.REGRESSION
+            is_number = group[0].task is Task.REGRESSION and not is_autoencoder
             if is_number and is_linear and loss in defaults.SCALE_FREE_LOSSES and not self._earlier:
                 group[:] = [standardised(t, moments[t.name]) for t in group]
         self._groups = groups
@@ -178,7 +205,11 @@ class Session:
         ]
         targets = tuple(target for group in groups for target in group)
         recipe = wiring.recipe_for(examples.features, targets, shapes, model)
-        self.recipe = replace(recipe, members=self.architecture.members)
+        self.recipe = replace(
+            recipe,
+            members=self.architecture.members,
+            method=options.task if is_autoencoder else None,
+        )
         return Layout(shapes, tuple(labels), examples.is_weighted)
 
     def _require_probabilities(self, job: Job) -> None:

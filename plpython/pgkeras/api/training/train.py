@@ -1,5 +1,6 @@
 """keras.train: one configuration, on one worker."""
 
+from pgkeras.api.forecasting.train import train_forecaster
 from pgkeras.api.training.channels import with_channels
 from pgkeras.api.training.options import Arguments, Options
 from pgkeras.api.training.pca import decompose
@@ -14,6 +15,8 @@ __all__ = ["Arguments", "train"]
 @sql_function(needs="train")
 def train(arguments: Arguments) -> spi.Row:
     options = Options(arguments)
+    if options.task == "forecast":
+        return train_forecaster(options)
     if arguments.channels is not None:
         options = Options(with_channels(arguments, options.needs_target))
     with Project(options) as project:

@@ -50,6 +50,8 @@ def tune(
     time_budget: str | None,
 ) -> spi.Row:
     method, options = choice(method, "method", _METHODS), Options(arguments)
+    if options.task in ("pca", "forecast"):
+        raise PgKerasError(f"task {options.task} has nothing to tune", "Use keras.train().")
     in_range(trials, "trials", 1, MAX_CONFIGURATIONS)
     seconds = spi.scalar("SELECT keras._as_number($1, 'interval')", (time_budget, "text"))
     if seconds is not None and seconds <= 0:

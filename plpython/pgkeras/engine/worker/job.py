@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 import keras
 
 from pgkeras.engine.protocol import Progress
-from pgkeras.engine.worker import custom_code, importing, pca, served
+from pgkeras.engine.worker import custom_code, importing, parts, pca, served
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.programs import fresh_program
 from pgkeras.engine.worker.rows import Rows
@@ -24,6 +24,7 @@ from pgkeras.model.specs import (
     Scores,
     Servable,
     Signature,
+    Trunk,
 )
 from pgkeras.model.store import Dataset, Runs
 from pgkeras.model.trials import Trained, Trial
@@ -83,7 +84,18 @@ class Job:
     def onnx_graph(self, sample: Sequence[Floats]) -> bytes | None:
         from pgkeras.engine.worker.onnx_export import checked_onnx_graph  # which needs TensorFlow
 
-        return checked_onnx_graph(self._program.network, sample)
+        network = self._program.network
+        return checked_onnx_graph(
+            network.plain_copy, sample, network.predict(sample), network.signature.weight_count
+        )
+
+    def trunk(self, layer: str | None, frozen: int | None) -> Trunk:
+        return parts.trunk(self._program.network.plain_copy(), layer, frozen)
+
+    def layer_graph(
+        self, digest: str, model: Servable | None, sample: Sequence[Floats], layer: str
+    ) -> bytes | None:
+        return served.layer_graph(digest, model, sample, layer)
 
     def keras_file(self) -> bytes:
         return self._program.network.keras_file()

@@ -129,7 +129,8 @@ def build(architecture: Architecture, seed: int) -> Any:
 
 
 def call(model: Any, inputs: list[Any], training: bool = False) -> list[Any]:
-    given = inputs[0] if isinstance(model, keras.Sequential) else inputs
+    is_single = isinstance(model, keras.Sequential) or not isinstance(model.input, list | tuple)
+    given = inputs[0] if is_single else inputs
     return list(keras.tree.flatten(model(given, training=training)))
 
 

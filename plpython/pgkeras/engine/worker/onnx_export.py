@@ -1,7 +1,7 @@
 """Converts a network to ONNX, by way of TensorFlow."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import onnx
 import tensorflow as tf
 import tf2onnx
 
-from pgkeras.engine.worker.network import Network, call, count_values
+from pgkeras.engine.worker.network import call
 from pgkeras.engine.worker.rewrites import lower_einsums
 from pgkeras.model.onnx_session import OnnxSession
 from pgkeras.model.shapes import Floats
@@ -19,12 +19,13 @@ _MAX_WEIGHTS = 100_000_000  # conversion holds several copies
 _TOLERANCE = 1e-5  # relative, for values above 1
 
 
-def checked_onnx_graph(network: Network, sample: Sequence[Floats]) -> bytes | None:
-    expected = network.predict(sample)
-    if count_values(network.weights) > _MAX_WEIGHTS:
+def checked_onnx_graph(
+    plain_model: Callable[[], Any], sample: Sequence[Floats], expected: list[Floats], weights: int
+) -> bytes | None:
+    if weights > _MAX_WEIGHTS:
         return None
     try:
-        graph = _convert(network.plain_copy())
+        graph = _convert(plain_model())
         session = OnnxSession(graph)
         # One row as well, in case the batch size was built into the graph.
         found = session.run(sample) + session.run([x[:1] for x in sample])

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-import keras
 import numpy as np
 
+from pgkeras.engine.worker import parts
 from pgkeras.engine.worker.allowance import THREADS
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.network import Network, call
 from pgkeras.engine.worker.onnx_files import answer_names, fixed_batch_size
-from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.onnx_session import OnnxSession
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Servable
@@ -20,6 +19,7 @@ from pgkeras.model.specs import Servable
 Scorer = Callable[[Sequence[Floats], str | None], list[Floats]]
 
 _KEPT = 4
+_graphs: OrderedDict[tuple[str, str], bytes] = OrderedDict()  # of layers
 _recent: OrderedDict[str, Scorer] = OrderedDict()
 
 
@@ -37,6 +37,24 @@ def score(
     return _recent[digest](inputs, layer)
 
 
+def layer_graph(
+    digest: str, model: Servable | None, sample: Sequence[Floats], layer: str
+) -> bytes | None:
+    """None asks for the model."""
+    from pgkeras.engine.worker.onnx_export import checked_onnx_graph  # which needs TensorFlow
+
+    if model and model.architecture:
+        network = Network(model.architecture, 0, is_plain=True)
+        network.set_weights(model.weights)
+        part = parts.up_to(network.model, layer)
+        expected = [np.asarray(y, np.float32) for y in call(part, list(sample))]
+        graph = checked_onnx_graph(lambda: part, sample, expected, network.signature.weight_count)
+        _graphs[digest, layer] = graph or b""
+        if len(_graphs) > _KEPT:
+            _graphs.popitem(last=False)
+    return _graphs.get((digest, layer))
+
+
 def _onnx_scorer(graph: bytes) -> Scorer:
     session = OnnxSession(graph, THREADS)
     names, fixed = answer_names(session), fixed_batch_size(session)
@@ -45,13 +63,13 @@ def _onnx_scorer(graph: bytes) -> Scorer:
         if not fixed:
             return session.run(inputs, names)
         rows = len(inputs[0])
-        parts = [
+        passes = [
             session.run(
                 [np.resize(x[at : at + fixed], (fixed, *x.shape[1:])) for x in inputs], names
             )
             for at in range(0, rows, fixed)
         ]
-        return [np.concatenate(output)[:rows] for output in zip(*parts, strict=True)]
+        return [np.concatenate(output)[:rows] for output in zip(*passes, strict=True)]
 
     return run
 
@@ -63,15 +81,7 @@ def _keras_scorer(model: Servable) -> Scorer:
 
     @cache
     def up_to(name: str) -> Any:
-        plain = network.plain_copy()  # a rewrite may have moved work between layers
-        layers = {layer.name: layer for layer in plain.layers}
-        if name not in layers:
-            raise PgKerasError(
-                f'the model has no layer "{excerpt(name)}"',
-                f"Its layers are {excerpt(', '.join(layers), 1000)}.",
-                SqlState.NO_OBJECT,
-            )
-        part = keras.Model(plain.inputs, layers[name]._inbound_nodes[-1].output_tensors)
+        part = parts.up_to(network.plain_copy(), name)  # a rewrite may move work between layers
         return backend.compiled(partial(call, part), [network.signature.inputs], part.variables)
 
     def run(inputs: Sequence[Floats], layer: str | None) -> list[Floats]:

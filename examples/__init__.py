@@ -1,0 +1,1 @@
+"""Public data from installed packages, and a runner for the guides that use it."""

@@ -1,0 +1,1 @@
+"""Forecasts: training, keras.forecast, and their evaluation."""

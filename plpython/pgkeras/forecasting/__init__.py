@@ -1,0 +1,1 @@
+"""Pure logic of forecasts: calendars, windows, the network and its intervals."""
