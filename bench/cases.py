@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from bench import content, named, records, scale, searches
+from bench import cluster, content, named, records, scale, searches
 from bench.harness import best_tuned_fit, fit, pack
 from bench.models import MODELS
 
@@ -139,6 +139,7 @@ CASES = {
     "growth": scale.growth,
     "records": records.formats,
     "export": records.export_memory,
+    "cluster": cluster.search,
     "images": content.images,
     "text": content.text,
     "forecasts": content.forecasts,

@@ -16,17 +16,21 @@ def images(bench):
     """16 configurations of the MLP for 5 epochs on 60,000 images, each evaluated and stored."""
     source = bench.images("mlp")
     bench.architecture("mlp")
-    optimizers = {"optimizer": OPTIMIZERS, "lr": RATES}
-    grid = {"loss": ["categorical_crossentropy"], "optimizer_params_list": [optimizers]}
-    statements = (
-        "DROP TABLE IF EXISTS many_info",
-        pack(source),
-        f"SELECT madlib.generate_model_configs('arch', 'choices', '{{1}}', $${grid}$$, "
-        f"$${{'batch_size': {BATCH_SIZES}}}$$)",
-        "SELECT madlib.madlib_keras_fit_multiple_model('packed', 'many', 'choices', 5, false)",
-    )
+    statements = (pack(source), *fit_many(5))
     _compare(
         bench, source, partial(bench.time_sql, *statements, drop=("packed", "choices", "many"))
+    )
+
+
+def fit_many(epochs):
+    optimizers = {"optimizer": OPTIMIZERS, "lr": RATES}
+    grid = {"loss": ["categorical_crossentropy"], "optimizer_params_list": [optimizers]}
+    return (
+        "DROP TABLE IF EXISTS many_info",
+        f"SELECT madlib.generate_model_configs('arch', 'choices', '{{1}}', $${grid}$$, "
+        f"$${{'batch_size': {BATCH_SIZES}}}$$)",
+        "SELECT madlib.madlib_keras_fit_multiple_model("
+        f"'packed', 'many', 'choices', {epochs}, false)",
     )
 
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 
 class SqlState(StrEnum):
+    NO_CONNECTION = "08001"
     NOT_SUPPORTED = "0A000"
     BAD_DATA = "22000"
     NULL_VALUE = "22004"

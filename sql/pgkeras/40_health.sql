@@ -36,6 +36,15 @@ $$;
 COMMENT ON FUNCTION keras.engine_status IS
 'The engine''s processes, with their jobs and memory, and the jobs that wait. No rows if it is not running.';
 
+CREATE FUNCTION keras.devices() RETURNS TABLE (dbid integer, hostname text, device text, description text)
+LANGUAGE plpython3u VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+import pgkeras_shim
+from pgkeras.api.devices import devices
+return devices()
+$$;
+COMMENT ON FUNCTION keras.devices IS
+'The CPUs and GPUs of each segment of the cluster, or without one of this server.';
+
 CREATE FUNCTION keras.stop_engine() RETURNS boolean
 LANGUAGE plpython3u VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 import pgkeras_shim

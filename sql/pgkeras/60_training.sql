@@ -12,7 +12,8 @@ CREATE FUNCTION keras.train(
     early_stopping boolean = true, group_column text = NULL, time_column text = NULL,
     test_source text = NULL, channels keras.record_set[] = NULL, tags jsonb = NULL,
     skip_corrupt boolean = NULL, base_model text = NULL, base_layer text = NULL,
-    frozen_layers integer = NULL, components integer = NULL,
+    frozen_layers integer = NULL, distribution_rules text = NULL,
+    mixed_precision boolean = NULL, components integer = NULL,
     subtract_mean boolean = NULL, algorithm_mode text = NULL,
     extra_components integer = NULL,
     series_columns text[] = NULL, horizon integer = NULL, season_length integer = NULL)
@@ -38,7 +39,8 @@ CREATE FUNCTION keras.tune(
     early_stopping boolean = true, group_column text = NULL, time_column text = NULL,
     test_source text = NULL, channels keras.record_set[] = NULL, tags jsonb = NULL,
     skip_corrupt boolean = NULL, base_model text = NULL, base_layer text = NULL,
-    frozen_layers integer = NULL, components integer = NULL)
+    frozen_layers integer = NULL, distribution_rules text = NULL,
+    mixed_precision boolean = NULL, components integer = NULL)
 RETURNS keras.training_result
 LANGUAGE plpython3u VOLATILE AS $$
 import pgkeras_shim

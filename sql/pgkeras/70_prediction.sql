@@ -95,7 +95,7 @@ COMMENT ON FUNCTION keras.predict IS
 'Scores the rows of source in batches. key names the column that tells them apart.
 confidence belongs to the predicted class, and probability to a binary model''s positive class.';
 
-CREATE FUNCTION keras._table_batches(model text, source text, keep text[], layer text)
+CREATE FUNCTION keras._table_batches(model text, source text, keep text[], layer text, rules text)
 RETURNS SETOF keras._batch LANGUAGE plpython3u STABLE ROWS 1 AS $$
 import pgkeras_shim
 from pgkeras.api.predict_table import table_batches
@@ -111,7 +111,7 @@ $$;
 
 CREATE FUNCTION keras.predict_table(
     model text, source text, output text, keep text[] = NULL, if_exists text = 'error',
-    layer text = NULL)
+    layer text = NULL, distribution_rules text = NULL)
 RETURNS bigint LANGUAGE plpython3u VOLATILE
 SET parallel_leader_participation = off  -- the leader has all rows to write
 AS $$

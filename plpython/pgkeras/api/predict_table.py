@@ -10,6 +10,8 @@ from pgkeras.api.result_columns import result_columns, result_values
 from pgkeras.db import output, spi
 from pgkeras.db.batches import BatchColumn, batch_query, cast_to, kept_column, pack_batch
 from pgkeras.db.boundary import Batch, as_batches, sql_function
+from pgkeras.db.engine import SITE
+from pgkeras.db.machines import Cluster, open_machines
 from pgkeras.db.models import model_name, open_anchor
 from pgkeras.db.names import output_name
 from pgkeras.db.relations import Source, SourceColumn, open_source
@@ -29,6 +31,7 @@ def predict_table(
     keep: list[Any] | None,
     if_exists: str | None,
     layer: str | None,
+    distribution_rules: str | None,
 ) -> int:
     if_exists = choice(if_exists, "if_exists", ("error", "replace", "append"))
     predictor, version = open_model(model)
@@ -44,13 +47,17 @@ def predict_table(
         raise PgKerasError(f"output {existing.title} is also the source", "Choose another name.")
     fixed = f"{open_anchor(model_name(model)).name.qualified}@{version.number}"
 
+    rules = distribution_rules if SITE.limits.cluster else None
     in_parallel = (
-        nullcontext((None, None)) if layer else page_batches(rows, kept, predictor.recipe, version)
+        nullcontext((None, None))
+        if layer or rules
+        else page_batches(rows, kept, predictor.recipe, version)
     )
     with in_parallel as (pages, ticket):
-        parameters = (fixed, "text"), (source, "text"), (keep, "text[]"), (ticket or layer, "text")
+        parameters = [(fixed, "text"), (source, "text"), (keep, "text[]")]
+        parameters += [(ticket or layer, "text"), (rules, "text")]
         columns = [kept_column(c, f"kept{at}" if pages else None)[1] for at, c in enumerate(kept)]
-        batches = pages or "keras._table_batches($1, $2, $3, $4)"
+        batches = pages or "keras._table_batches($1, $2, $3, $4, $5)"
         select = batch_query(columns + results, batches, f"{version.number} AS version")
         if existing is None:
             return output.create_from(output.claim(name), select, parameters)
@@ -62,9 +69,13 @@ def predict_table(
 
 @sql_function(needs="predict")
 def table_batches(
-    model: str | None, source: str | None, keep: list[Any] | None, layer: str | None
+    model: str | None,
+    source: str | None,
+    keep: list[Any] | None,
+    layer: str | None,
+    rules: str | None,
 ) -> Iterator[Batch]:
-    predictor, _ = open_model(model)
+    predictor, version = open_model(model)
     rows = open_source(source)
     kept = [kept_column(column) for column in _kept(rows, keep)]
     results = result_columns(predictor.recipe, _label_type)
@@ -74,12 +85,18 @@ def table_batches(
     size = _MOST_EMBEDDED_VALUES // columns[-1].width + 1 if layer else 2**31
 
     def batches() -> Iterator[tuple[list[bytes], list[str | None]]]:
-        for block in blocks:
-            for start in range(0, len(block.raw), size):
-                raw, part = block.raw[start : start + size], slice(start, start + size)
-                values = result_values(results, predictor, raw)
-                values += [predictor.layer_output(raw, layer)] if layer else []
-                yield pack_batch(columns, [column[part] for column in block.carried] + values)
+        with open_machines(rules) as machines:
+            scorer = (
+                Predictor(predictor.recipe, b"", version, machines)
+                if isinstance(machines, Cluster)
+                else predictor
+            )
+            for block in blocks:
+                for start in range(0, len(block.raw), size):
+                    raw, part = block.raw[start : start + size], slice(start, start + size)
+                    values = result_values(results, scorer, raw)
+                    values += [scorer.layer_output(raw, layer)] if layer else []
+                    yield pack_batch(columns, [column[part] for column in block.carried] + values)
 
     return as_batches(batches())
 

@@ -1,6 +1,7 @@
 """keras.settings and keras.configure. Their SQL runs with a pinned search_path."""
 
 import os
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,10 +11,12 @@ from pgkeras.api.arguments import choice
 from pgkeras.db import spi
 from pgkeras.db.boundary import require_superuser, sql_function
 from pgkeras.db.engine import BACKENDS, SITE
+from pgkeras.db.machines import TOKEN_FILE
 from pgkeras.engine.limits import MOST_MODEL_BYTES, default_limits, show_bytes, write_limit
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.records.places import parse_place
 
+_ADDRESS = re.compile(r"([\w.-]{1,253}|\[[\da-fA-F:]{2,45}\]):(\d{1,5})", re.ASCII)
 _OF_DATABASE = {  # the default, and a description
     "backend": (BACKENDS[0], " or ".join(BACKENDS)),
     "default_bucket": ("", "where exports go that name no location"),
@@ -38,7 +41,7 @@ _TIME = _Unit(
 
 class _Limit(NamedTuple):
     description: str
-    unit: _Unit | None  # None for a folder
+    unit: _Unit | None  # None for text
     least: int = 0
     most: int = 1 << 60
 
@@ -55,6 +58,7 @@ _LIMITS = {
     "model_size": _Limit("size of a model's weights", _SIZE, 1, MOST_MODEL_BYTES),
     "loaded_models": _Limit("models that a connection keeps ready", _COUNT, 1, 10_000),
     "idle_time": _Limit("time after which unused workers and rows are freed", _TIME, 1, 1 << 32),
+    "cluster": _Limit("host and port of the head of a Ray cluster", None),
 }
 
 
@@ -95,10 +99,7 @@ def configure(name: str | None, value: str | None) -> None:
 
 
 def _backend(given: str | None) -> str:
-    if not find_spec(backend := choice(given, "backend", BACKENDS)):
-        raise PgKerasError(
-            f"{backend} is not installed", f'Run pip install ".[{backend}]".', SqlState.NOT_READY
-        )
+    _require_extra(backend := choice(given, "backend", BACKENDS))
     return backend
 
 
@@ -113,6 +114,8 @@ def _part_of_location(name: str, text: str) -> str:
 def _parsed(name: str, text: str) -> Any:
     _, unit, least, most = _LIMITS[name]
     message = f'invalid {name} "{excerpt(text)}"'
+    if name == "cluster":
+        return text and _address(text, message)
     if unit is None:
         if text and not (Path(text).is_absolute() and os.access(f"{text}/.", os.W_OK | os.X_OK)):
             raise PgKerasError(message, "Give the full path of a folder that the server can write.")
@@ -123,3 +126,23 @@ def _parsed(name: str, text: str) -> Any:
         bound = f"at least {unit.show(least)}" if number < least else f"at most {unit.show(most)}"
         raise PgKerasError(message, f"Give {bound}.")
     return number
+
+
+def _address(text: str, message: str) -> str:
+    if not (found := _ADDRESS.fullmatch(text.strip())) or int(found[2]) >= 1 << 16:
+        raise PgKerasError(message, "Write, for example, '10.0.0.5:6379'.")
+    _require_extra("ray")
+    if not os.access(TOKEN_FILE, os.R_OK):
+        raise PgKerasError(
+            f"the server cannot read {TOKEN_FILE} in its data directory",
+            "Copy the cluster's authentication token there.",
+            SqlState.NO_FILE,
+        )
+    return found[0]
+
+
+def _require_extra(name: str) -> None:
+    if not find_spec(name):
+        raise PgKerasError(
+            f"{name} is not installed", f'Run pip install ".[{name}]".', SqlState.NOT_READY
+        )

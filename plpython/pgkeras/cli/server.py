@@ -83,7 +83,7 @@ class PrivateServer:
         if not (self.data / "postmaster.pid").exists():
             return False
         status = [str(self.program("pg_ctl")), "status", "-D", str(self.data)]
-        return subprocess.run(status, capture_output=True, **self._as_server).returncode == 0
+        return subprocess.run(status, capture_output=True, **self.as_server).returncode == 0
 
     def start(self) -> None:
         """Does whatever is still needed for a database with both extensions to answer."""
@@ -92,7 +92,7 @@ class PrivateServer:
                 f"the server runs as the account {_ACCOUNT_FOR_ROOT}, which cannot enter {folder}",
                 "Install pgkeras in an environment elsewhere, such as /opt/pgkeras.",
             )
-        self._fetch_programs()
+        self.fetch_programs()
         install(self.postgres, self.shim_folder)
         if not (self.data / "PG_VERSION").exists():
             self._create_cluster()
@@ -113,7 +113,7 @@ class PrivateServer:
                 with suppress(OSError):
                     sockets.rmdir()
 
-    def _fetch_programs(self) -> None:
+    def fetch_programs(self) -> None:
         script = Path(__file__).with_name("fetch-postgres.sh")
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
         if subprocess.run(["sh", script, self._programs, python], stdout=2).returncode:
@@ -121,11 +121,11 @@ class PrivateServer:
 
     def _create_cluster(self) -> None:
         self._cluster.mkdir(parents=True, exist_ok=True)
-        self._make_private(self._cluster)
+        self.make_private(self._cluster)
         self._run("initdb", "--username=postgres", "--auth-local=trust", "--auth-host=reject", "-N")
 
     def _follow(self, primary: "PrivateServer") -> None:
-        self._make_private(self._cluster)
+        self.make_private(self._cluster)
         self._run("pg_basebackup", "-RN", "--checkpoint=fast", f"--dbname={primary.dsn()}")
         self._launch()
 
@@ -133,14 +133,14 @@ class PrivateServer:
         sockets = self._cluster
         if len(bytes(sockets)) > _LONGEST_SOCKET_FOLDER:
             sockets = Path(tempfile.mkdtemp(prefix=_SOCKET_PREFIX, dir="/tmp"))
-            self._make_private(sockets)
+            self.make_private(sockets)
         quoted = str(sockets).replace("'", "''")
         (self.data / "private.conf").write_text(
             "listen_addresses = ''\n"
             f"unix_socket_directories = '\"{quoted}\"'\n"
             "unix_socket_permissions = 0700\n"
         )
-        self._make_private(self.data / "private.conf")
+        self.make_private(self.data / "private.conf")
         settings = self.data / "postgresql.conf"
         if "private.conf" not in (text := settings.read_text()):
             settings.write_text(f"{text}\ninclude 'private.conf'\n")
@@ -154,14 +154,14 @@ class PrivateServer:
             f"See {self.log}. Root's server runs as the account {_ACCOUNT_FOR_ROOT}, "
             "which must be able to read PGKERAS_HOME and this Python environment."
         )
-        run(self.program(program), *arguments, "-D", self.data, hint=hint, **self._as_server)
+        run(self.program(program), *arguments, "-D", self.data, hint=hint, **self.as_server)
 
-    def _make_private(self, path: Path) -> None:
-        os.chown(path, self._as_server.get("user", -1), self._as_server.get("group", -1))
+    def make_private(self, path: Path) -> None:
+        os.chown(path, self.as_server.get("user", -1), self.as_server.get("group", -1))
         path.chmod(0o700 if path.is_dir() else 0o600)
 
     @cached_property
-    def _as_server(self) -> dict[str, Any]:
+    def as_server(self) -> dict[str, Any]:
         options = {"env": self.postgres.environment, "cwd": "/", "stdin": subprocess.DEVNULL}
         if os.geteuid() != 0:
             return options

@@ -56,6 +56,10 @@ def caller() -> Caller:
 
 
 def start_job(needs: Needs, is_one_of_many: bool = False, seconds_used: float = 0) -> Job:
+    return Job(SITE, job_request(needs, is_one_of_many, seconds_used), spi.check_cancel)
+
+
+def job_request(needs: Needs, is_one_of_many: bool = False, seconds_used: float = 0) -> Request:
     threading = threading_for(needs.architecture.layer_kinds if needs.architecture else ())
     if is_one_of_many and threading is Threading.SHARED:
         threading = Threading.SINGLE
@@ -65,16 +69,19 @@ def start_job(needs: Needs, is_one_of_many: bool = False, seconds_used: float = 
     if platform is not Platform.TENSORFLOW:  # only there do threads differ
         threading = Threading.SHARED
     kind = Kind(platform, threading, role if needs.has_pickles else 0)
-    request = Request(kind, needs.trains, os.getpid(), role, database, seconds_used)
-    return Job(SITE, request, spi.check_cancel)
+    return Request(kind, needs.trains, os.getpid(), role, database, seconds_used)
+
+
+def plain_request(platform: Platform) -> Request:
+    """For a worker without Keras."""
+    role, database, _ = caller()
+    return Request(Kind(platform, Threading.SHARED), False, os.getpid(), role, database)
 
 
 def start_records_job() -> "RecordsJob":
     from pgkeras.engine.records_client import RecordsJob  # which training can do without
 
-    role, database, _ = caller()
-    request = Request(Kind(Platform.RECORDS, Threading.SHARED), False, os.getpid(), role, database)
-    return RecordsJob(SITE, request, spi.check_cancel)
+    return RecordsJob(SITE, plain_request(Platform.RECORDS), spi.check_cancel)
 
 
 def lease() -> Lease:

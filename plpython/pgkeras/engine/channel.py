@@ -25,8 +25,10 @@ class Channel:
         site: launch.Site,
         request: Request,
         check_cancel: Callable[[], None],
+        open_line: Callable[[], Connection] | None = None,
     ) -> None:
-        """Joins the queue for a worker. The first call waits for it."""
+        """Joins the queue for a worker, or opens a line to the cluster. The first call waits."""
+        self._open_line = open_line
         self._site, self._request = site, request
         self._check_cancel = check_cancel
         self._on_news: Callable[[News], None] = lambda _: None
@@ -62,6 +64,13 @@ class Channel:
             while self._connection.poll(max(0, deadline - time.monotonic())) and same.recv(4096):
                 pass
 
+    def relay(
+        self, calls: Iterable[tuple[str, tuple[object, ...]]], on_news: Callable[[News], None]
+    ) -> object:
+        """Returns the last answer."""
+        self._on_news = on_news
+        return [self._call(method, *arguments) for method, arguments in calls][-1]
+
     def _one_ahead(self, method: str, calls: Iterable[tuple[T, object]]) -> Iterator[tuple[T, Any]]:
         """Pairs each call's tag with its answer, on which the worker works meanwhile."""
         in_flight: list[T] = []
@@ -74,6 +83,8 @@ class Channel:
             yield in_flight.pop(), self._answer()
 
     def _connect(self) -> Connection:
+        if self._open_line:
+            return self._open_line()
         connection = launch.connect(self._site, self._check_cancel)
         with suppress(OSError):  # which shows as no greeting
             protocol.send(connection, self._request)

@@ -29,7 +29,7 @@ class Job(Channel):
 
     @property
     def converts_to_onnx(self) -> bool:
-        return self._request.kind.platform is Platform.TENSORFLOW
+        return self._request.kind.platform is Platform.TENSORFLOW and not self._open_line
 
     def fileno(self) -> int:
         """Is readable once there is a worker, and then whenever that has something to say."""

@@ -31,6 +31,7 @@ class Limits:
     idle_time: int = 600
     loaded_models: int = 64
     spill_folder: str = ""  # or else the engine's own
+    cluster: str = ""  # Ray's address
 
     @property
     def job_threads(self) -> int:

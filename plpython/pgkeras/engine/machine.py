@@ -2,7 +2,9 @@
 
 import math
 import os
+import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -27,6 +29,12 @@ def private_bytes(pid: int) -> int:
     """A process's memory without libraries and shared rows. One that has ended has none."""
     _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
     return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+def nvidia_gpus() -> list[str]:
+    with suppress(OSError, subprocess.SubprocessError):  # it fails where it finds no device
+        return subprocess.check_output(["nvidia-smi", "-L"], text=True, timeout=10).splitlines()
+    return []
 
 
 def _group_values(root: Path, controller: str, name: str) -> Iterator[list[str]]:

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from multiprocessing.connection import Connection
 
 from pgkeras.engine import machine, protocol
@@ -19,6 +20,7 @@ from pgkeras.engine.protocol import Kind, Platform, Process, Request
 from pgkeras.errors import PgKerasError, SqlState
 
 _SPARE_IDLE_SECONDS = 60
+_WITHOUT_KERAS = {Platform.RECORDS: "records_worker", Platform.CLUSTER: "cluster"}
 _NESTED_JOBS = 2  # always have room, since the source of one may call another
 
 
@@ -36,12 +38,12 @@ class Client:
 
 
 class Worker:
-    def __init__(self, platform: Platform, limits: Limits) -> None:
-        self.platform, self.allowance = platform, _allowance(limits)
+    def __init__(self, platform: Platform, limits: Limits, seat: int = 0) -> None:
+        self.platform, self.allowance, self.seat = platform, _allowance(limits), seat
         self.control, theirs = socket.socketpair()
         with theirs:
-            arguments = (theirs.fileno(), platform.value.decode(), *self.allowance)
-            module = "pgkeras.engine.worker" if self.has_keras else "pgkeras.engine.records_worker"
+            arguments = (theirs.fileno(), platform.value.decode(), *self.allowance, seat)
+            module = f"pgkeras.engine.{_WITHOUT_KERAS.get(platform, 'worker')}"
             command = [sys.executable, "-sP", "-m", module, *map(str, arguments)]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         self.started = False
@@ -51,7 +53,7 @@ class Worker:
 
     @property
     def has_keras(self) -> bool:
-        return self.platform is not Platform.RECORDS
+        return self.platform not in _WITHOUT_KERAS
 
     @property
     def is_idle(self) -> bool:
@@ -85,7 +87,7 @@ class Worker:
         return (has_hung_up or self.control.fileno() in events) and not self._hear_ready()
 
     def kill(self, reason: PgKerasError | None) -> None:
-        if self.has_keras or not self.client:
+        if self.platform is not Platform.RECORDS or not self.client:
             self.process.kill()
             self.process.wait()
         else:  # an export ignores the signal, but finds its backend gone, and removes its files
@@ -165,6 +167,7 @@ class Pool:
         jobs = self._limits.jobs
         # One statement may hold several records workers, so only memory bounds their number.
         places = {"training": jobs, "prediction": max(_NESTED_JOBS, jobs), "records": math.inf}
+        places["cluster"] = places["prediction"]
         taken = Counter(w.client.request.lane for w in self._workers if w.client)
         starting = [worker.platform for worker in self._workers if not worker.started]
         for client in list(self.waiting):
@@ -183,7 +186,7 @@ class Pool:
             taken[lane] += 1
 
     def _start(self, platform: Platform, is_urgent: bool) -> None:
-        has_keras = platform is not Platform.RECORDS
+        has_keras = platform not in _WITHOUT_KERAS
         alike = [worker for worker in self._workers if worker.has_keras == has_keras]
         if not has_keras and not all(worker.started for worker in alike):
             return  # their jobs are short, so most get one that has just finished
@@ -192,7 +195,9 @@ class Pool:
         if idle and (len(alike) > self._limits.jobs or not self._has_memory()):
             self._remove(min(idle, key=lambda worker: worker.since))
         if is_urgent or self._has_memory():
-            self._workers.append(Worker(platform, self._limits))
+            taken = {worker.seat for worker in self._workers if worker.platform.uses_gpu}
+            seat = next(number for number in count() if number not in taken)
+            self._workers.append(Worker(platform, self._limits, seat))
 
     def _has_memory(self) -> bool:
         used = sum(max(w.memory, WORKER_BYTES * w.has_keras) for w in self._workers)

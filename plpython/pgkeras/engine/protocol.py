@@ -39,6 +39,7 @@ class Platform(Enum):
     JAX = b"j"
     JAX_GPU = b"J"
     RECORDS = b"r"  # without Keras
+    CLUSTER = b"c"  # a driver of Ray, also without
 
     @classmethod
     def of(cls, backend: str, uses_gpu: bool) -> "Platform":
@@ -79,8 +80,8 @@ class Request(NamedTuple):
     @property
     def lane(self) -> str:
         """Each has its own places, and its own queue."""
-        if self.kind.platform is Platform.RECORDS:
-            return "records"
+        if self.kind.platform in (Platform.RECORDS, Platform.CLUSTER):
+            return self.kind.platform.name.lower()
         return "training" if self.trains else "prediction"
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from pgkeras.db import output, spi
 from pgkeras.db.boundary import sql_function
-from pgkeras.db.engine import SITE
 from pgkeras.db.names import output_name
 from pgkeras.db.output import Field
 from pgkeras.errors import PgKerasError, excerpt
@@ -112,7 +111,9 @@ class _AutoML:
         for key in keys[: 1 if self._learns else None]:
             self._draw(key)
         if self._learns:
-            return strategies.in_waves(self._draw, self._sampler.tell, count, SITE.limits.jobs)
+            return strategies.in_waves(
+                self._draw, self._sampler.tell, count, self.fits.machines.jobs
+            )
         return strategies.hyperband(stages, keys) if stages else strategies.all_at_once(keys)
 
     def write(self, best: int, limit: int | None = None) -> None:

@@ -30,7 +30,8 @@ def madlib_keras_evaluate(
         functions = open_functions(model.object_table, may_qualify=True)
         params = parse_compile_params(model.compile_params, functions)
     objective = params.objective(model.stored.architecture.output_names)
-    with engine.start_job(Needs(model.stored.architecture, use_gpus, objective.has_pickles)) as job:
+    needs = Needs(model.stored.architecture, use_gpus, objective.has_pickles)
+    with data.machines(use_gpus) as machines, machines.start_job(needs) as job:
         data.require_fit(model.stored.load(job, use_gpus), objective)
         model.encoding.warn_if_unlike(data.encoding)
         with engine.lease() as lease:

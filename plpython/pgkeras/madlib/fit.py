@@ -71,7 +71,11 @@ class _Fit:
                 outcome.record(news, time.monotonic() - start)
             spi.info(setup.describe(news, self._iterations))
 
-        with engine.lease() as lease, engine.start_job(setup.needs) as job:
+        with (
+            self._data.source.machines(self._given.use_gpus) as machines,
+            engine.lease() as lease,
+            machines.start_job(setup.needs) as job,
+        ):
             signature = setup.check(job, seed)
             trial = setup.trial(self._iterations, self._frequency, seed)
             job.start_preparing(replace(trial, optimizer_state=self._optimizer_state))

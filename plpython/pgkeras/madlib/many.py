@@ -52,6 +52,7 @@ class ManyFits(ExitStack):
         self._data, self._functions, self._use_gpus, self.tables = data, functions, use_gpus, tables
         self.architecture = cache(lambda model_id: read_architecture(model_arch_table, model_id))
         self._signature = cache(self._build)
+        self.machines = self.enter_context(data.source.machines(use_gpus, searches=True))
         self._shelf = self.enter_context(Shelf())
         self._seed = spi.random_seed()
         self.entries: dict[int, Entry] = {}
@@ -84,7 +85,7 @@ class ManyFits(ExitStack):
             progress.update(phase="reading")
             with engine.lease() as lease:
                 self._datasets = self._data.load(lease)
-                search = Search(self, progress)
+                search = Search(self, self.machines, progress)
                 search.run(rounds)
         return search.best
 
@@ -171,7 +172,7 @@ class ManyFits(ExitStack):
 
     def _build(self, architecture: Architecture) -> Signature:
         needs = Needs(architecture, self._use_gpus, trains=True)
-        with engine.start_job(needs, is_one_of_many=True) as job:
+        with self.machines.start_job(needs, is_one_of_many=True) as job:
             return job.build(architecture, self._seed, self._use_gpus)
 
     def _model(self, key: int) -> list[Field]:

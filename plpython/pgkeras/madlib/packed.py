@@ -9,6 +9,8 @@ import numpy as np
 
 from pgkeras.db import spi
 from pgkeras.db.cache import Loading, Purpose, read_through_cache
+from pgkeras.db.engine import SITE
+from pgkeras.db.machines import ALL_SEGMENTS, Machines, open_machines
 from pgkeras.db.names import column_name, input_name
 from pgkeras.db.tables import empty_table, open_table
 from pgkeras.engine.lease import Lease
@@ -26,7 +28,8 @@ _PACK_FIRST = "Pack the data with training_preprocessor_dl or validation_preproc
 class PackedTable:
     def __init__(self, typed: str | None, argument: str) -> None:
         self.table = table = open_table(input_name(typed, argument))
-        self.encoding = read_encoding(table.companion("_summary", _PACK_FIRST), _PACK_FIRST)
+        self._summary = table.companion("_summary", _PACK_FIRST)
+        self.encoding = read_encoding(self._summary, _PACK_FIRST)
         self._labels = [label.item for label in self.encoding.labels]
         self._items = self.encoding.features + self._labels
         self._columns = data = [column_name(item) for item in self._items]
@@ -45,6 +48,13 @@ class PackedTable:
         self.layout = Layout(found[:inputs], found[inputs:])
         examples = f"SELECT pg_catalog.sum(({self._shapes[0]})[1]) FROM {table.sql}"
         self.rows: int = spi.scalar(examples)
+
+    def machines(self, use_gpus: bool | None, searches: bool = False) -> Machines:
+        """Those that it was packed for."""
+        rules = None
+        if SITE.limits.cluster and "distribution_rules" in self._summary.columns:
+            rules = self._summary.only_row("distribution_rules::pg_catalog.text AS rules")["rules"]
+        return open_machines(rules or ALL_SEGMENTS, use_gpus, searches)
 
     def require_fit(self, model: Signature, objective: Objective) -> None:
         features = list(zip(self.encoding.features, self.layout.inputs, strict=True))

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pgkeras.db import engine, output
+from pgkeras.db import output
 from pgkeras.db.boundary import sql_function
 from pgkeras.db.engine import Needs
+from pgkeras.db.machines import default_rules, open_machines
 from pgkeras.db.names import column_name, input_name, output_name
 from pgkeras.db.output import Field
 from pgkeras.db.source import ArrayReader, expressions, scan
@@ -121,7 +122,10 @@ class _Scorer:
         output.require_distinct([field.name for field in self._fields], "Rename the id in a view.")
 
     def run(self, model: StoredModel, outputs: list[_Output], use_gpus: bool | None) -> None:
-        with engine.start_job(Needs(model.architecture, use_gpus)) as job:
+        with (
+            open_machines(default_rules(use_gpus), use_gpus) as machines,
+            machines.start_job(Needs(model.architecture, use_gpus)) as job,
+        ):
             signature = model.load(job, use_gpus)
             require_count(
                 "input", len(signature.inputs), [x.name for x in self._features], self._table

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgkeras.db import engine, output, spi
 from pgkeras.db.boundary import sql_function
+from pgkeras.db.machines import settled_rules
 from pgkeras.db.names import input_name, output_name
 from pgkeras.db.output import Field
 from pgkeras.db.source import ArrayReader, expressions, row_key, scan
@@ -31,7 +32,13 @@ def training_preprocessor_dl(
 ) -> None:
     constant = checked_constant(normalizing_const)
     packer = _Packer(
-        source_table, output_table, dependent_varname, independent_varname, buffer_size, constant
+        source_table,
+        output_table,
+        dependent_varname,
+        independent_varname,
+        buffer_size,
+        constant,
+        distribution_rules,
     )
     widths = num_classes or [None] * len(packer.labels)
     if len(widths) != len(packer.labels) or not all(
@@ -69,7 +76,13 @@ def validation_preprocessor_dl(
     training = read_encoding(summary, hint)
     constant = training.normalizing_const
     packer = _Packer(
-        source_table, output_table, dependent_varname, independent_varname, buffer_size, constant
+        source_table,
+        output_table,
+        dependent_varname,
+        independent_varname,
+        buffer_size,
+        constant,
+        distribution_rules,
     )
     for argument, ours, theirs in (
         ("dependent_varname", len(packer.labels), len(training.labels)),
@@ -111,6 +124,7 @@ class _Packer:
         independent_varname: str | None,
         buffer_size: int | None,
         constant: float,
+        distribution_rules: str | None,
     ) -> None:
         if buffer_size is not None and buffer_size < 1:
             raise PgKerasError(
@@ -133,6 +147,7 @@ class _Packer:
         output.require_distinct(
             column_names(items), "To use a column twice, write it once in parentheses, as (x)."
         )
+        self._rules = settled_rules(distribution_rules)
 
     def pack(
         self, random: np.random.Generator | None, settle_classes: Callable[[int], list[int]]
@@ -175,6 +190,6 @@ class _Packer:
             Field("buffer_size", "int4", buffer_size),
             Field("normalizing_const", "float4", self._constant),
             Field("num_classes", "int4[]", num_classes),
-            Field("distribution_rules", "text", "all_segments"),
-            Field("__internal_gpu_config__", "text", "all_segments"),
+            Field("distribution_rules", "text", self._rules),
+            Field("__internal_gpu_config__", "text", self._rules),
         ]

@@ -29,6 +29,7 @@ class Architecture:
     # In an ensemble, the layer before each output, whose members each learn from their own loss.
     members: tuple[str, ...] = ()
     custom: tuple[Custom, ...] = ()
+    is_mixed: bool = False  # hidden layers compute in bfloat16; only ever for training
 
 
 @dataclass(frozen=True)

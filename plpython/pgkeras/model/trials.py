@@ -2,10 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Architecture, Batching, Scores, Training
+
+Values: TypeAlias = list[np.ndarray]  # of variables
+Position: TypeAlias = tuple[np.random.Generator, int]  # all that decides the batches to come
 
 
 @dataclass(frozen=True)
@@ -77,3 +82,18 @@ class Trained:
     weights: bytes
     optimizer_state: bytes | None  # after Iterations
     checkpoint: bytes | None
+
+
+class Sums(NamedTuple):
+    """What scores are made from. Those of several shards add up."""
+
+    rows: int
+    loss: float
+    metrics: Values
+
+    @classmethod
+    def total(cls, parts: Sequence["Sums"]) -> "Sums":
+        rows, losses, metrics = zip(*parts, strict=True)
+        return cls(
+            sum(rows), sum(losses), [np.sum(each, axis=0) for each in zip(*metrics, strict=True)]
+        )

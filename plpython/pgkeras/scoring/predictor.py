@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from pgkeras.tabular.columns import Doubles, Raw
 from pgkeras.tabular.features import Encoder
 from pgkeras.tabular.recipe import Recipe, Runtime
 
+if TYPE_CHECKING:
+    from pgkeras.db.machines import Machines
+
 _REMEMBERED_TARGETS = 64
 _MOST_LOADED_BYTES = 64 << 20
 _BYTES_PER_CATEGORY = 200
@@ -23,9 +27,15 @@ _MOST_ANSWER_VALUES = 1 << 19
 
 
 class Predictor:
-    def __init__(self, recipe: Recipe, graph: bytes, version: Version | None) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        graph: bytes,
+        version: Version | None,
+        machines: "Machines | None" = None,
+    ) -> None:
         """With a graph to run and no version, it never queries the server."""
-        self.recipe, self._version = recipe, version
+        self.recipe, self._version, self._machines = recipe, version, machines
         self._encoder = Encoder(recipe.features)
         self._session = OnnxSession(graph) if graph else None
         self.choose = lru_cache(_REMEMBERED_TARGETS)(recipe.choose)
@@ -106,7 +116,7 @@ class Predictor:
         from pgkeras.scoring.remote import score  # which most first predictions can do without
 
         assert self._version
-        return score(self._version, self.recipe.runtime, inputs, layer)
+        return score(self._version, self.recipe.runtime, inputs, layer, self._machines)
 
 
 _loaded: dict[str, Predictor] = {}

@@ -2,6 +2,7 @@
 
 from pgkeras.db import engine, versions
 from pgkeras.db.engine import Needs
+from pgkeras.db.machines import Machines
 from pgkeras.db.models import Version
 from pgkeras.db.parts import read_part
 from pgkeras.model.shapes import Floats
@@ -10,16 +11,20 @@ from pgkeras.tabular.recipe import Runtime
 
 
 def score(
-    version: Version, runtime: Runtime, inputs: list[Floats], layer: str | None
+    version: Version,
+    runtime: Runtime,
+    inputs: list[Floats],
+    layer: str | None,
+    machines: Machines | None,
 ) -> list[Floats]:
-    as_graph = layer is None and runtime is Runtime.ENGINE_ONNX
+    as_graph = layer is None and runtime is not Runtime.ENGINE_KERAS
 
     def load() -> Servable:
         if as_graph:
             return Servable(read_part(version, "graph"))
         return Servable(None, *versions.read_network(version, "give a layer's output"))
 
-    with engine.start_job(Needs(needs_tensorflow=True)) as job:
+    with (machines or engine).start_job(Needs(needs_tensorflow=True)) as job:
         return job.score(f"{version.digest} {as_graph}", load, inputs, layer)
 
 

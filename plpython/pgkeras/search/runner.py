@@ -1,4 +1,4 @@
-"""Runs each round's trials side by side, on as many workers as the engine has."""
+"""Runs each round's trials side by side, on as many workers as its machines have."""
 
 import math
 import time
@@ -9,8 +9,9 @@ from functools import partial
 from multiprocessing.connection import wait
 from typing import Protocol, cast
 
-from pgkeras.db import engine, spi
+from pgkeras.db import spi
 from pgkeras.db.engine import Needs
+from pgkeras.db.machines import Machines
 from pgkeras.db.progress import JobProgress
 from pgkeras.engine.client import Job
 from pgkeras.engine.protocol import POLL_SECONDS
@@ -36,9 +37,13 @@ class Trainer(Protocol):
 
 class Search:
     def __init__(
-        self, trainer: Trainer, progress: JobProgress, seconds: float | None = None
+        self,
+        trainer: Trainer,
+        machines: Machines,
+        progress: JobProgress,
+        seconds: float | None = None,
     ) -> None:
-        self._trainer, self._progress = trainer, progress
+        self._trainer, self._machines, self._progress = trainer, machines, progress
         self._began = time.monotonic()
         self._deadline = self._began + (math.inf if seconds is None else seconds)
         self._failures: dict[int, PgKerasError] = {}
@@ -78,9 +83,11 @@ class Search:
             asked = [job for job, (_, run) in self._jobs.items() if run is None]
             for job in asked[len(queue) :]:
                 self._end(job)
-            if len(asked) < len(queue) and len(self._jobs) < engine.SITE.limits.jobs:
+            if len(asked) < len(queue) and len(self._jobs) < self._machines.jobs:
                 needs = queue[len(asked)][0]
-                job = engine.start_job(needs, is_one_of_many, time.monotonic() - self._began)
+                job = self._machines.start_job(
+                    needs, is_one_of_many, time.monotonic() - self._began
+                )
                 self._jobs[job] = needs, None
                 continue
             spi.check_cancel()
@@ -105,7 +112,7 @@ class Search:
         try:
             outcome: Trained | PgKerasError | None = step()
         except PgKerasError as error:
-            if error.sqlstate == SqlState.CANCELLED:
+            if error.sqlstate in (SqlState.CANCELLED, SqlState.NO_CONNECTION):
                 raise
             outcome = self._failures[run.key] = error
             spi.warning(f"trial {run.key} failed: {error}", error.detail or error.hint)

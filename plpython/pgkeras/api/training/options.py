@@ -34,15 +34,16 @@ _ONLY_FOR = {
 }
 _NEEDED = {"pca": ("components",), "forecast": ("target", "time_column", "horizon")}
 _SUPERVISED = ("loss", "metrics", "class_weight", "test_source", "base_model")
+_PLACEMENT = ("distribution_rules", "mixed_precision")
 _UNUSED = {
     "pca": (
         *(*_SUPERVISED, "target", "architecture", "epochs", "optimizer", "learning_rate"),
-        *("weight_column", "validation_fraction", "validation_source"),
+        *("weight_column", "validation_fraction", "validation_source", *_PLACEMENT),
     ),
     "autoencoder": (*_SUPERVISED, "target"),
     "forecast": (
         *(*_SUPERVISED, "architecture", "encoders", "exclude", "weight_column", "channels"),
-        *("validation_source", "group_column"),
+        *("validation_source", "group_column", *_PLACEMENT),
     ),
 }
 
@@ -84,6 +85,8 @@ class Arguments:
     base_model: str | None = None
     base_layer: str | None = None
     frozen_layers: int | None = None
+    distribution_rules: str | None = None
+    mixed_precision: bool | None = None
     components: int | None = None
     subtract_mean: bool | None = None
     algorithm_mode: str | None = None
@@ -115,6 +118,8 @@ class Options:
         self.encoders = json_object(given.encoders, "encoders", '{"zip": "category"}')
         self.promote = choice(given.promote, "promote", PROMOTIONS)
         self.use_gpu = choice(given.device, "device", ("cpu", "gpu")) == "gpu"
+        if self.use_gpu and self.task in ("pca", "forecast"):
+            raise PgKerasError(f"task {self.task} runs only on a CPU", "Leave device out.")
         self.custom = custom = installed_code() if custom is None else custom
         self.design = _design(given.architecture, custom)  # None for a user's own network
         if self.design is None and (given.base_model or self.task == "autoencoder"):

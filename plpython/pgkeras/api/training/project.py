@@ -87,6 +87,11 @@ class Project(ExitStack):
         self.encoded = EncodedRows(lease, self.examples)
         self.progress.update(phase="compiling")
 
+    @property
+    def outgrows_memory(self) -> bool:
+        size = 4 * self.examples.encoder.width * self.examples.training_rows
+        return size > engine.SITE.limits.cache_memory
+
     def session(self, options: Options) -> Session:
         return Session(self.examples, options, self._earlier)
 

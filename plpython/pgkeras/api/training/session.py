@@ -85,7 +85,7 @@ class Session:
             given.epochs, given.patience, steps, watches, bool(self._encoder.bulky)
         )
         self.trial = Trial(
-            self.architecture,
+            replace(self.architecture, is_mixed=bool(given.mixed_precision)),
             Training(self._objective, self.options.with_learning_rate(optimizer), layout),
             batching,
             self.stopping,

@@ -11,9 +11,10 @@ from pgkeras.api.training.options import Arguments, Options
 from pgkeras.api.training.project import Project
 from pgkeras.api.training.session import Session
 from pgkeras.api.training.tuning_space import Point, TuningSpace
-from pgkeras.db import engine, spi
+from pgkeras.db import spi
 from pgkeras.db.boundary import sql_function
 from pgkeras.db.engine import Needs
+from pgkeras.db.machines import Machines, default_rules, open_machines
 from pgkeras.errors import PgKerasError
 from pgkeras.model.specs import Architecture, Signature
 from pgkeras.model.store import Dataset
@@ -63,12 +64,14 @@ def tune(
     defined = TuningSpace(space, options, is_grid=method == "grid")
     points = list(grid(defined.define))[:trials] if method == "grid" else None
     with Project(options) as project, Shelf() as shelf:
+        rules = options.given.distribution_rules or default_rules(options.use_gpu)
+        machines = project.enter_context(open_machines(rules, options.use_gpu, searches=True))
         project.read()
         if not project.examples.held_rows:
             raise _nothing_held_out()
-        tuner = _Tuner(project, defined, shelf, options, method)
+        tuner = _Tuner(project, machines, defined, shelf, options, method)
         left = seconds - (time.monotonic() - project.began) if seconds else None
-        search = Search(tuner, project.progress, left)
+        search = Search(tuner, machines, project.progress, left)
         search.run(tuner.rounds(points, trials, has_deadline=bool(seconds)))
         session, trained = tuner.entries[search.best].session, shelf.get(search.best)
         assert session and trained
@@ -78,10 +81,16 @@ def tune(
 
 class _Tuner:
     def __init__(
-        self, project: Project, space: TuningSpace, shelf: Shelf, base: Options, method: str
+        self,
+        project: Project,
+        machines: Machines,
+        space: TuningSpace,
+        shelf: Shelf,
+        base: Options,
+        method: str,
     ) -> None:
         self._project, self._space, self._shelf, self._base = project, space, shelf, base
-        self._method = method
+        self._machines, self._method = machines, method
         self._signatures: dict[Architecture, Signature] = {}
         self._best_loss = math.inf
         self.entries: dict[int, _Entry] = {}
@@ -96,7 +105,7 @@ class _Tuner:
         most = trials or (MAX_CONFIGURATIONS if has_deadline else None)
         if self._method == "hyperband":
             return self._hyperband(most)
-        size = engine.SITE.limits.jobs * (1 if self._method == "tpe" else _TRIALS)
+        size = self._machines.jobs * (1 if self._method == "tpe" else _TRIALS)
         return strategies.in_waves(self._draw, self._sampler.tell, most or _TRIALS, size)
 
     def needs(self, run: Run) -> Needs:
@@ -106,7 +115,7 @@ class _Tuner:
             if signature := self._signatures.get(architecture := entry.session.architecture):
                 entry.session.plan(signature, seed)
             else:
-                with engine.start_job(entry.session.needs, is_one_of_many=True) as job:
+                with self._machines.start_job(entry.session.needs, is_one_of_many=True) as job:
                     self._signatures[architecture] = entry.session.inspect(job, seed)
         return entry.session.needs
 

@@ -9,6 +9,7 @@ import numpy as np
 from pgkeras.engine.worker.loop import TrainingLoop
 from pgkeras.engine.worker.rows import Rows
 from pgkeras.model.specs import Batching
+from pgkeras.model.trials import Position
 from pgkeras.model.windows import epoch_windows, window_span
 
 _SECONDS_BETWEEN_REPORTS = 10
@@ -34,12 +35,11 @@ class Epochs:
         self._next_step = 0  # unshuffled epochs of `steps_per_epoch` go on where the last one ended
 
     @property
-    def position(self) -> tuple[np.random.Generator, int]:
-        """All that decides the batches to come."""
+    def position(self) -> Position:
         return self._random, self._next_step
 
     @position.setter
-    def position(self, position: tuple[np.random.Generator, int]) -> None:
+    def position(self, position: Position) -> None:
         self._random, self._next_step = position
 
     def run(self, rows: Rows, number: int, epochs: int) -> float:

@@ -1,6 +1,6 @@
 """What a worker does for one statement. `engine.client.Job` calls these methods."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 
 import keras
@@ -8,7 +8,7 @@ import keras
 from pgkeras.engine.protocol import Progress
 from pgkeras.engine.worker import custom_code, importing, parts, pca, served
 from pgkeras.engine.worker.backend import backend
-from pgkeras.engine.worker.programs import fresh_program
+from pgkeras.engine.worker.programs import fresh_program, trial_program
 from pgkeras.engine.worker.rows import Rows
 from pgkeras.engine.worker.trial import TrialRun
 from pgkeras.errors import PgKerasError, SqlState
@@ -20,6 +20,7 @@ from pgkeras.model.specs import (
     CustomCode,
     Decomposition,
     Imported,
+    Layout,
     Objective,
     Scores,
     Servable,
@@ -27,12 +28,13 @@ from pgkeras.model.specs import (
     Trunk,
 )
 from pgkeras.model.store import Dataset, Runs
-from pgkeras.model.trials import Trained, Trial
+from pgkeras.model.trials import News, Position, Sums, Trained, Trial, Values
 
 
 class Job:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        # A cycle through `self` would keep the rows mapped.
+        self._report: Callable[[News], None] = lambda news: connection.send(Progress(news))
         self._datasets: list[Rows] = []
         self._built: tuple[Architecture, int, bool] | None = None
 
@@ -59,8 +61,7 @@ class Job:
     def prepare(self, trial: Trial) -> None:
         if self._built != (trial.architecture, trial.seed, trial.use_gpu):
             self.build(trial.architecture, trial.seed, trial.use_gpu)
-        connection = self._connection  # a cycle through `self` would keep the rows mapped
-        self._run = TrialRun(self._program, trial, lambda news: connection.send(Progress(news)))
+        self._run = TrialRun(self._program, trial, self._report)
 
     def train(self, datasets: Sequence[Dataset], trial: Trial | None) -> Trained:
         self._datasets += map(Rows, datasets)
@@ -120,9 +121,35 @@ class Job:
 
     def evaluate(self, dataset: int, objective: Objective) -> Scores:
         rows = self._datasets[dataset]
-        judge = self._program.judge(objective, rows.layout)
-        judge.require_known_classes(rows)
-        return judge.evaluate(rows)
+        return self._program.judge_of(rows, objective, {}).evaluate(rows)
 
     def predict(self, inputs: Sequence[Floats]) -> list[Floats]:
         return self._program.network.predict(inputs)
+
+    # The rest serves a cluster's driver, which keeps a trial's values between its calls.
+
+    def values(self) -> Values:
+        return self._run.state[0]
+
+    def resume(self, token: bytes, trial: Trial, values: Values, averaged: bool) -> None:
+        self._program = trial_program(token, trial.architecture)
+        self._run = TrialRun(self._program, trial, self._report, values)
+        if averaged:
+            self._run.optimizer.swap_averages()
+
+    def one_epoch(self, shard: Dataset, position: Position) -> tuple[Values, Position, float]:
+        self._run.use([Rows(shard)])
+        self._run.epochs.position = position
+        loss = self._run.epoch(1, 1)
+        return *self._run.state, loss
+
+    def sums(
+        self, shard: Dataset, objective: Objective, units: Mapping[int, Floats], most: int | None
+    ) -> Sums:
+        return self._program.judge_of(rows := Rows(shard), objective, units).sums(rows, most)
+
+    def scores(self, sums: Sums, objective: Objective, layout: Layout) -> Scores:
+        return self._program.judge(objective, layout).scores(sums)
+
+    def stored(self, with_optimizer: bool) -> tuple[bytes, bytes | None]:
+        return self._run.stored(with_optimizer)

@@ -16,6 +16,7 @@ from pgkeras.model.objectives import BY_OUTPUT, CUSTOM, holds_class_numbers, is_
 from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Layout, Objective, Scores
 from pgkeras.model.store import Runs
+from pgkeras.model.trials import Sums
 
 _BUILT_BY_A_BATCH = ("R2Score",)  # makes most of its variables when it first sees one
 
@@ -58,11 +59,12 @@ class Judge:
                     self._label(at, blank, name),
                     ops.zeros((2, *(size or 1 for size in outputs[at]))),
                 )
+        self._sums = [variable for *_, metric in self._metrics for variable in metric.variables]
         self._compiled_score = backend.compiled(
             self._score,
             shapes,
             reads=[*network.model.variables, *self._units.values()],
-            writes=[variable for *_, metric in self._metrics for variable in metric.variables],
+            writes=self._sums,
         )
 
     def set_units(self, units: Mapping[int, Floats]) -> None:
@@ -99,6 +101,20 @@ class Judge:
         return ops.argmax(target, axis=-1)
 
     def evaluate(self, rows: Rows, at_most: int | None = None) -> Scores:
+        return self._scores(*self._add_up(rows, at_most))
+
+    def sums(self, rows: Rows, at_most: int | None) -> Sums:
+        return Sums(*self._add_up(rows, at_most), [np.array(x.numpy()) for x in self._sums])
+
+    def scores(self, sums: Sums) -> Scores:
+        for variable, value in zip(self._sums, sums.metrics, strict=True):
+            variable.assign(value)
+        return self._scores(sums.rows, sums.loss)
+
+    def _scores(self, rows: int, loss: float) -> Scores:
+        return Scores(loss / rows, tuple(float(metric.result()) for *_, metric in self._metrics))
+
+    def _add_up(self, rows: Rows, at_most: int | None) -> tuple[int, float]:
         """Over all rows, or over so many that are spread evenly among them."""
         step = rows.count // at_most if at_most and rows.count > at_most else 1
         count = -(-rows.count // step)
@@ -114,7 +130,7 @@ class Judge:
             float(self._compiled_score(*read(start, stop))) * (stop - start)
             for start, stop in self._network.passes(count, rows.layout.inputs)
         )
-        return Scores(total / count, tuple(float(metric.result()) for *_, metric in self._metrics))
+        return count, total
 
     def _score(self, inputs: list[Any], targets: list[Any]) -> Any:
         outputs = self._network.forward(inputs)

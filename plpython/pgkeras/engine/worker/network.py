@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from pgkeras.model.shapes import Floats, Shape, rows_per_pass, show_shape
 from pgkeras.model.specs import Architecture, Signature
 
 MAX_VALUES_PER_EXAMPLE = 1_000_000_000
+_MULTIPLIES = re.compile(r"(Einsum)?Dense|(Depthwise|Separable)?Conv\dD(Transpose)?")
 
 
 def _keras2_hard_sigmoid(x: Any) -> Any:
@@ -38,6 +40,9 @@ class Network:
         finally:
             keras.backend.clear_session(free_memory=False)  # or a later build would allocate it
         self.model = build(architecture, seed)
+        if architecture.is_mixed:
+            _mix_precision(self.model, architecture.members)
+        is_plain |= architecture.is_mixed
         self._forward = (
             self._call if is_plain else backend.quickened(self.model, architecture, self._call)
         )
@@ -114,7 +119,12 @@ class Network:
         return [np.concatenate(output).astype(np.float32) for output in zip(*parts, strict=True)]
 
     def _call(self, inputs: list[Any], training: bool) -> list[Any]:
-        return call(self._trained if training else self.model, inputs, training)
+        outputs = call(self._trained if training else self.model, inputs, training)
+        return (
+            [keras.ops.cast(y, "float32") for y in outputs]
+            if self.architecture.is_mixed
+            else outputs
+        )
 
 
 def build(architecture: Architecture, seed: int) -> Any:
@@ -173,6 +183,16 @@ def ordered_weights(model: Any, config: dict[str, Any]) -> list[Any]:
             ordered_weights(layer, entry) if isinstance(layer, keras.Model) else layer.weights
         )
     ]
+
+
+def _mix_precision(model: Any, members: Sequence[str]) -> None:
+    """Codes, normalization and the last layers stay exact. bfloat16 needs no loss scaling."""
+    last = [output._keras_history.operation for output in model.outputs]
+    for layer in model._flatten_layers():
+        if _MULTIPLIES.fullmatch(type(layer).__name__) and not (
+            layer in last or layer.name in members
+        ):
+            layer.dtype_policy = "mixed_bfloat16"
 
 
 def _measure(model: Any) -> int:

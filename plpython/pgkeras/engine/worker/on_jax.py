@@ -25,6 +25,10 @@ def gpus() -> list[str]:
     return [f"{gpu}: {gpu.device_kind}" for gpu in jax.devices() if gpu.platform == "gpu"]
 
 
+def take_gpu(number: int) -> None:
+    jax.config.update("jax_default_device", jax.devices()[number])
+
+
 def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXHAUSTED" in str(error)
 
@@ -35,7 +39,7 @@ def error_text(error: Exception) -> str:
 
 def place(columns: Sequence[np.ndarray]) -> list[Any]:
     """Rows that do not fit on the GPU stay where they are."""
-    if memory := jax.devices()[0].memory_stats():
+    if memory := (jax.config.jax_default_device or jax.devices()[0]).memory_stats():
         room = DEVICE_SHARE * (memory["bytes_limit"] - memory["bytes_in_use"])
         if sum(column.nbytes for column in columns) > room:
             return list(columns)

@@ -39,6 +39,10 @@ def gpus() -> list[str]:
     ]
 
 
+def take_gpu(number: int) -> None:
+    tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[number], "GPU")
+
+
 def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, tf.errors.ResourceExhaustedError)
 

@@ -93,12 +93,13 @@ class ResumableOptimizer:
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Puts the moving averages, where they are kept, in place of the weights for a while."""
-        if not self.keras.use_ema:
-            yield
-            return
-        self._swap()
+        self.swap_averages()
         yield
-        self._swap()
+        self.swap_averages()
+
+    def swap_averages(self) -> None:
+        if self.keras.use_ema:
+            self._swap()
 
     def reset(self, spec: Optimizer) -> None:
         numbers = {"learning_rate": self._default_rate, "decay": spec.decay, **dict(spec.arguments)}

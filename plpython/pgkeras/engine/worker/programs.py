@@ -1,6 +1,7 @@
 """Keeps the compiled code of recent models. Their state is reset before each use."""
 
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -8,6 +9,8 @@ from pgkeras.engine.worker.judge import Judge
 from pgkeras.engine.worker.loop import TrainingLoop
 from pgkeras.engine.worker.network import Network
 from pgkeras.engine.worker.optimizer import without_numbers
+from pgkeras.engine.worker.rows import Rows
+from pgkeras.model.shapes import Floats
 from pgkeras.model.specs import Architecture, Layout, Objective, Training
 
 _KEPT = 8
@@ -25,6 +28,12 @@ class Program:
         loop = self._loop(replace(training, optimizer=without_numbers(training.optimizer)))
         loop.optimizer.reset(training.optimizer)
         return loop
+
+    def judge_of(self, rows: Rows, objective: Objective, units: Mapping[int, Floats]) -> Judge:
+        judge = self.judge(objective, rows.layout)
+        judge.set_units(units)
+        judge.require_known_classes(rows)
+        return judge
 
     def _make_judge(self, objective: Objective, layout: Layout) -> Judge:
         return Judge(self.network, objective, layout)
@@ -46,3 +55,9 @@ def fresh_program(architecture: Architecture, seed: int) -> Program:
     if len(_recent) > _KEPT:
         _recent.popitem(last=False)
     return program
+
+
+@lru_cache(_KEPT)
+def trial_program(token: bytes, architecture: Architecture) -> Program:
+    """For a trial that comes back with all its values, even if no other could use the program."""
+    return fresh_program(architecture, 0)

@@ -35,7 +35,11 @@ class Rows:
         (first, *others) = dataset.parts
         if first.tier is Tier.MEMORY and not others and self.count <= _MOST_MAPPED_ROWS:
             files = zip(first.files, dataset.shapes, strict=True)
-            self._whole = self._placed([_map(file.fileno(), shape) for file, shape in files])
+            try:
+                self._whole = self._placed([_map(file.fileno(), shape) for file, shape in files])
+            except Exception as error:  # rows that a GPU has no room for are streamed
+                if not backend.is_out_of_memory(error):
+                    raise
         elif self.count <= self.window_rows:
             everything = Runs.between(0, self.count)
             self._whole = self._placed(self._fill(self._buffer(self.count), everything))

@@ -8,7 +8,7 @@ import socket
 from pgkeras.engine import serving
 from pgkeras.engine.threads import Threading
 from pgkeras.engine.worker import custom_code, rows
-from pgkeras.engine.worker.allowance import THREADS
+from pgkeras.engine.worker.allowance import SEAT, THREADS
 from pgkeras.engine.worker.backend import backend
 from pgkeras.engine.worker.job import Job
 from pgkeras.errors import PgKerasError, SqlState, excerpt
@@ -25,9 +25,10 @@ _THREAD_COUNTS = {
 
 
 def serve(control: socket.socket) -> None:
-    backend.gpus()  # whose libraries are large
+    if gpus := backend.gpus():  # whose libraries are large
+        backend.take_gpu(SEAT % len(gpus))
     gc.freeze()  # so that a collection passes over the libraries
-    growth = _MAX_GROWTH_BYTES * (_GPU_ALLOWANCE if backend.gpus() else 1)
+    growth = _MAX_GROWTH_BYTES * (_GPU_ALLOWANCE if gpus else 1)
     for kind, connection in serving.jobs(control, growth, rows.release_all):
         # These take effect at the first job; the supervisor sends no job that wants others.
         backend.set_threads(*_THREAD_COUNTS[kind.threading])

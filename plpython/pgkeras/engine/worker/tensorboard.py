@@ -19,17 +19,17 @@ _BUCKETS = 30
 
 
 class TensorBoard(ExitStack):
-    def __init__(self, logs: Logs) -> None:
+    def __init__(self, logs: Logs, weights: Sequence[Any]) -> None:
         super().__init__()
-        self._logs = logs
+        self._logs, self._weights = logs, weights
         self._writer = cache(self._open)
         self._writer(_SIDES[0])  # so that a bad folder shows before the first epoch
 
-    def log_epoch(self, epoch: int, loss: float, weights: Sequence[Any]) -> None:
+    def log_epoch(self, epoch: int, loss: float) -> None:
         values = [Summary.Value(tag="epoch_loss", simple_value=loss)]
         if self._logs.histogram_every and epoch % self._logs.histogram_every == 0:
             values += [
-                Summary.Value(tag=weight.path, histo=_histogram(weight)) for weight in weights
+                Summary.Value(tag=weight.path, histo=_histogram(weight)) for weight in self._weights
             ]
         self._write(_SIDES[0], epoch, values)
 
