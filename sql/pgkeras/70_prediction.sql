@@ -39,19 +39,16 @@ return SD["call"](*args)
         LOOP
             EXECUTE format($f$
                 CREATE FUNCTION keras.%1$s(model text, input %5$s, %3$s) RETURNS %2$s
-                LANGUAGE plpgsql STABLE COST 2000 SET extra_float_digits = 1 SET jit = off AS $$
-                BEGIN
-                    %7$s;
-                END $$;
+                LANGUAGE plpgsql STABLE COST 2000 SET extra_float_digits = 1 SET jit = off AS %7$L;
                 COMMENT ON FUNCTION keras.%1$s(text, %5$s, %4$s) IS %6$L
                 $f$, form.column1, regexp_replace(form.column2, '(keras.*)\[\]', 'SETOF \1'),
                 regexp_replace(form.column3, '\w+', '\& text = NULL', 'g'),
                 regexp_replace(form.column3, '\w+', 'text', 'g'), input.column1,
                 form.column4 || E'\ninput is a row, a JSON object or an array of numbers.',
-                format(CASE WHEN form.column2 LIKE 'keras.%'
+                keras._without_traceback(format(CASE WHEN form.column2 LIKE 'keras.%'
                     THEN 'RETURN QUERY SELECT * FROM pg_catalog.unnest(keras._%s(model, %s, %s))'
                     ELSE 'RETURN keras._%s(model, %s, %s)' END,
-                    form.column1, input.column2, form.column3));
+                    form.column1, input.column2, form.column3)));
         END LOOP;
     END LOOP;
 END $do$;
@@ -140,8 +137,9 @@ $$;
 COMMENT ON FUNCTION keras.forecast IS
 'The next steps of each series whose history is in source, with an interval of that level.';
 
-CREATE FUNCTION keras.image_info(
-    image bytea, OUT format text, OUT width integer, OUT height integer, OUT has_colour boolean)
+CREATE TYPE keras.image_facts AS (format text, width integer, height integer, has_colour boolean);
+
+CREATE FUNCTION keras.image_info(image bytea) RETURNS keras.image_facts
 LANGUAGE plpython3u STABLE STRICT COST 100000 SET search_path = pg_catalog, pg_temp AS $$
 import pgkeras_shim
 from pgkeras.api.pictures import image_info

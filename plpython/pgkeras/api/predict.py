@@ -1,10 +1,8 @@
 """keras.predict: the rows of a source, scored in batches, with fixed columns."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from pgkeras.db.boundary import Batch, as_batches, sql_function
+from pgkeras.db.boundary import Batches, batch_function
 from pgkeras.db.relations import Source, open_source
 from pgkeras.model.sql_list import split_list
 from pgkeras.scoring.predictor import open_model
@@ -12,16 +10,14 @@ from pgkeras.tabular.columns import Doubles
 from pgkeras.tabular.targets import Target, Task
 
 
-@sql_function(needs="predict")
-def predict(
-    model: str | None, source: str | None, key: str | None, target: str | None
-) -> Iterator[Batch]:
+@batch_function
+def predict(model: str | None, source: str | None, key: str | None, target: str | None) -> Batches:
     predictor, version = open_model(model)
     chosen, span = predictor.choose(target)
     rows = open_source(source)
     blocks = rows.blocks(predictor.recipe.reading(), _key(rows, key))
 
-    def batches() -> Iterator[tuple[list[bytes], list[str | None]]]:
+    def batches() -> Batches:
         before = 0
         for block in blocks:
             numbers = range(before + 1, (before := before + len(block.raw)) + 1)
@@ -33,7 +29,7 @@ def predict(
                 packed.append(np.full(len(classes), version.number, np.int32).tobytes())
                 yield packed, [*repeated, *classes]
 
-    return as_batches(batches())
+    return batches()
 
 
 def _key(source: Source, key: str | None) -> list[str]:

@@ -1,6 +1,5 @@
 """keras.predict_table: one statement that writes the batches which a function scores."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,7 +8,7 @@ from pgkeras.api.predict_pages import page_batches
 from pgkeras.api.result_columns import result_columns, result_values
 from pgkeras.db import output, spi
 from pgkeras.db.batches import BatchColumn, batch_query, cast_to, kept_column, pack_batch
-from pgkeras.db.boundary import Batch, as_batches, sql_function
+from pgkeras.db.boundary import Batches, batch_function, sql_function
 from pgkeras.db.engine import SITE
 from pgkeras.db.machines import Cluster, open_machines
 from pgkeras.db.models import model_name, open_anchor
@@ -67,14 +66,14 @@ def predict_table(
         return output.replace_from(existing, select, parameters)
 
 
-@sql_function(needs="predict")
+@batch_function
 def table_batches(
     model: str | None,
     source: str | None,
     keep: list[Any] | None,
     layer: str | None,
     rules: str | None,
-) -> Iterator[Batch]:
+) -> Batches:
     predictor, version = open_model(model)
     rows = open_source(source)
     kept = [kept_column(column) for column in _kept(rows, keep)]
@@ -84,7 +83,7 @@ def table_batches(
     blocks = rows.blocks(predictor.recipe.reading(), [sql for sql, _ in kept])
     size = _MOST_EMBEDDED_VALUES // columns[-1].width + 1 if layer else 2**31
 
-    def batches() -> Iterator[tuple[list[bytes], list[str | None]]]:
+    def batches() -> Batches:
         with open_machines(rules) as machines:
             scorer = (
                 Predictor(predictor.recipe, b"", version, machines)
@@ -98,7 +97,7 @@ def table_batches(
                     values += [scorer.layer_output(raw, layer)] if layer else []
                     yield pack_batch(columns, [column[part] for column in block.carried] + values)
 
-    return as_batches(batches())
+    return batches()
 
 
 def _kept(source: Source, keep: list[Any] | None) -> list[SourceColumn]:

@@ -13,6 +13,7 @@ from pgkeras.errors import PgKerasError, SqlState
 P = ParamSpec("P")
 T = TypeVar("T")
 Right = Literal["train", "predict"]
+Batches = Iterator[tuple[list[bytes], list[str | None]]]
 Batch = tuple[list[bytes] | None, list[str | None] | None, list[str | None] | None]
 
 _EXPECTED = (PgKerasError, plpy.SPIError, OSError, MemoryError)
@@ -41,17 +42,24 @@ def sql_function(needs: Right | None) -> Callable[[Callable[P, T]], Callable[P, 
     return decorate
 
 
-def as_batches(batches: Iterator[tuple[list[bytes], list[str | None]]]) -> Iterator[Batch]:
-    """Rows of type keras._batch.
+def batch_function(function: Callable[P, Batches]) -> Callable[P, Iterator[Batch]]:
+    """Gives rows of type keras._batch, and needs the right to predict.
 
     PL/Python garbles an error that a generator raises, so SQL raises it from a last row.
     """
-    try:
-        for numbers, texts in batches:
-            yield numbers, texts, None
-    except _EXPECTED as error:
-        problem = _as_ours(error)
-        yield None, None, [str(problem.sqlstate), problem.message, problem.hint, problem.detail]
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> Iterator[Batch]:
+        try:
+            admit("predict")
+            for numbers, texts in function(*arguments, **keywords):
+                yield numbers, texts, None
+        except _EXPECTED as error:
+            problem = _as_ours(error)
+            message = f"{function.__name__}: {problem.message}"
+            yield None, None, [str(problem.sqlstate), message, problem.hint, problem.detail]
+
+    return call
 
 
 def require_superuser(action: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pgkeras.db import engine
-from pgkeras.db.boundary import Batch, as_batches, sql_function
+from pgkeras.db.boundary import Batches, batch_function
 from pgkeras.db.locations import caller_access
 from pgkeras.engine.records_client import RecordsJob
 from pgkeras.records.batch import Ragged, Records
@@ -16,28 +16,26 @@ from pgkeras.records.places import parse_place
 from pgkeras.records.stored import StoredSet
 
 
-@sql_function(needs="predict")
-def decode_records(
-    payload: bytes | None, content_type: str | None, options: str
-) -> Iterator[Batch]:
+@batch_function
+def decode_records(payload: bytes | None, content_type: str | None, options: str) -> Batches:
     chosen = parse_format(content_type, json.loads(options))
     require_media(chosen)
-    return as_batches(_batches(lambda job: job.decode(payload or b"", chosen)))
+    return _batches(lambda job: job.decode(payload or b"", chosen))
 
 
-@sql_function(needs="predict")
+@batch_function
 def read_records(
     location: str | None, content_type: str | None, options: str, manifest: bool | None
-) -> Iterator[Batch]:
+) -> Batches:
     stored = StoredSet(location or "", manifest, parse_format(content_type, json.loads(options)))
     access = caller_access()
     access.require(parse_place(location))
-    return as_batches(_batches(lambda job: job.read(access, stored)))
+    return _batches(lambda job: job.read(access, stored))
 
 
 def _batches(
     start: Callable[[RecordsJob], Iterator[Records]],
-) -> Iterator[tuple[list[bytes], list[str | None]]]:
+) -> Batches:
     with engine.start_records_job() as job:
         before = 0
         for records in start(job):

@@ -1,0 +1,1 @@
+CALL keras_private.finish_extension('pgkeras');
