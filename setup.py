@@ -9,6 +9,7 @@ setup(
     package_data={
         "pgkeras": ["py.typed"],
         "pgkeras.cli": ["*.sh", "*.in"],
+        "pgkeras.cli.report": ["*.html"],
         "pgkeras.sql": ["*.control", "*/*.sql"],
         "pgkeras.migrations": ["*.md", "*.sql"],
     },

@@ -3,7 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psycopg
 import pytest
+
+from support import ROOT
 
 WITH_HELP = [
     "training_preprocessor_dl",
@@ -86,11 +89,37 @@ def test_gpu_configuration_has_help(db):
     assert "gpu_descr" in db.value("SELECT gpu_configuration()")
 
 
-def test_every_public_function_has_a_comment(db):
+def test_every_function_has_a_comment(db):
     assert (
         db.rows(r"""
         SELECT proname FROM pg_proc WHERE pronamespace::regnamespace::text IN ('keras', 'madlib')
-        AND proname NOT LIKE '\_%' AND obj_description(oid, 'pg_proc') IS NULL
+        AND obj_description(oid, 'pg_proc') IS NULL
     """)
         == []
     )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "keras.train('m', 'nowhere', 'y')",
+        "keras.predict_class('none', '{}')",
+        "keras.predict('none', 'nowhere')",
+        "keras.evaluate('none')",
+        "keras.decode_records('', 'no such type')",
+        "madlib_keras_evaluate('none', 'nowhere', 'out')",
+    ],
+)
+def test_errors_have_no_traceback(db, call):
+    with pytest.raises(psycopg.Error) as caught:
+        db.run(f"SELECT * FROM {call}")
+    assert caught.value.diag.message_hint
+    assert "Python" not in caught.value.diag.context
+
+
+def test_the_reference_names_every_function_and_view(db):
+    names = db.rows(r"""
+        SELECT proname FROM pg_proc WHERE pronamespace = 'keras'::regnamespace
+        UNION SELECT viewname FROM pg_views WHERE schemaname = 'keras'""")
+    text = (ROOT / "docs/sql-reference.md").read_text()
+    assert [name for (name,) in names if name[0] != "_" and f"`{name}`" not in text] == []

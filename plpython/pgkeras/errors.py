@@ -68,7 +68,7 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise PgKerasError(
-            f"{feature} needs {error.name}, which is not installed",
+            f"{feature} needs {error.name}, of the extra [{extra}], which is not installed",
             f'Run pip install ".[{extra}]" where pgkeras is installed.',
             SqlState.NOT_READY,
         ) from None

@@ -10,7 +10,7 @@ from pgkeras.cli.doctor import doctor
 from pgkeras.cli.install import closed_folder, install
 from pgkeras.cli.postgres import Postgres
 from pgkeras.cli.server import PrivateServer
-from pgkeras.errors import PgKerasError
+from pgkeras.errors import PgKerasError, needs_extra
 
 
 def main() -> int:
@@ -48,12 +48,20 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("server", help="start or stop a private server")
     command.add_argument("action", choices=["start", "stop"], help="start prints how to connect")
     command.set_defaults(run=_server)
-    command = commands.add_parser("load", help="copy a CSV or Parquet file into a typed table")
+    database = argparse.ArgumentParser(add_help=False)
+    database.add_argument("--dsn", default="", help="a connection string (default: PG* variables)")
+    database.add_argument("--private", action="store_true", help="use the private server")
+    command = commands.add_parser("report", parents=[database], help="write a model's HTML page")
+    command.add_argument("model", help="such as churn, or churn@2")
+    command.add_argument("--source", help="a table or SELECT to judge it on")
+    command.add_argument("--output", type=Path, default="report.html", help="default: %(default)s")
+    command.set_defaults(run=_report)
+    command = commands.add_parser(
+        "load", parents=[database], help="copy a CSV or Parquet file into a typed table"
+    )
     command.add_argument("file", type=Path)
     command.add_argument("--table", help="its name (default: the file's)")
     command.add_argument("--if-exists", choices=["error", "replace", "append"], default="error")
-    command.add_argument("--dsn", default="", help="a connection string (default: PG* variables)")
-    command.add_argument("--private", action="store_true", help="use the private server")
     csv = command.add_argument_group("for CSV, where the file does not show it")
     csv.add_argument("--charset", help="such as windows-1252 (default: UTF-8)")
     csv.add_argument("--delimiter", help="one character, or tab")
@@ -105,14 +113,31 @@ def _load(arguments: argparse.Namespace) -> int:
     from pgkeras.cli.load.command import Destination, load  # other commands need no Arrow
     from pgkeras.cli.load.csv_file import CsvOptions
 
-    dsn = arguments.dsn
-    if arguments.private:
-        server = PrivateServer()
-        server.start()
-        dsn = server.dsn()
+    dsn = _dsn(arguments)
     options = CsvOptions(*(getattr(arguments, field.name) for field in fields(CsvOptions)))
     load(arguments.file, Destination(dsn, arguments.table, arguments.if_exists), options)
     return 0
+
+
+def _report(arguments: argparse.Namespace) -> int:
+    with needs_extra("report", "a report"):
+        from pgkeras.cli.report.facts import read_facts
+        from pgkeras.cli.report.page import render
+
+    page = render(read_facts(_dsn(arguments), arguments.model, arguments.source or None))
+    try:
+        arguments.output.write_text(page, "utf-8")
+    except OSError as error:
+        raise PgKerasError(f"cannot write the report: {error}", "Give another --output.") from None
+    print(arguments.output)
+    return 0
+
+
+def _dsn(arguments: argparse.Namespace) -> str:
+    if not arguments.private:
+        return str(arguments.dsn)
+    (server := PrivateServer()).start()
+    return server.dsn()
 
 
 def _demo(_: argparse.Namespace) -> int:

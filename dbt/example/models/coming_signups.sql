@@ -1,0 +1,2 @@
+{{ config(materialized="table") }}
+{{ pgkeras.forecast(ref("growth"), ref("signups")) }}

@@ -1,0 +1,2 @@
+{{ config(materialized="table") }}
+{{ pgkeras.evaluate(ref("churn"), ref("customers")) }}

@@ -1,0 +1,2 @@
+{{ config(materialized="table") }}
+{{ pgkeras.predict(ref("churn"), ref("customers"), key="id") }}

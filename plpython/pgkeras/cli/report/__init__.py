@@ -1,0 +1,1 @@
+"""`pgkeras report`: one self-contained HTML page about a version."""
