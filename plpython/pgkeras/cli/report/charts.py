@@ -19,12 +19,13 @@ _STYLE: Any = {
 }
 
 
-def learning_curves(epochs: Rows) -> str:
+def learning_curves(epochs: Rows, kept: int) -> str:
     numbers, losses, held_out = zip(*epochs, strict=True)
     with _chart(svg := io.StringIO(), "epoch", "loss") as axes:
         axes.plot(numbers, losses, ".-", label="training")
         if None not in held_out:
             axes.plot(numbers, held_out, ".-", label="held out")
+        axes.axvline(kept, linestyle=":", color="grey", label="kept")
         axes.xaxis.get_major_locator().set_params(integer=True)
         axes.legend()
     return _inline(svg)

@@ -41,6 +41,7 @@ def read_facts(dsn: str, model: str, source: str | None) -> Facts:
 
 def _read(connection: psycopg.Connection[Any], model: str, source: str | None) -> Facts:
     summary = dict(connection.execute("SELECT * FROM keras.summary(%s)", [model]).fetchall())
+    source = None if summary["task"] == "pca" else source
     omissions: list[str] = []
 
     def stored(columns: str, view: str) -> Rows:
@@ -61,7 +62,7 @@ def _read(connection: psycopg.Connection[Any], model: str, source: str | None) -
     epochs = stored("epoch, loss, validation_loss", "history")
     trials = stored("trial, is_best, status, validation_loss, epochs_run, parameters", "trials")
     facts = Facts(summary, source, on_source("evaluate"), epochs, trials, omissions=omissions)
-    if source is None or summary["task"] == "forecast":
+    if source is None or summary["task"] in ("forecast", "autoencoder"):
         return facts
     facts.importance = on_source("feature_importance")
     if summary["task"] == "regression" and "," not in summary["target"]:
