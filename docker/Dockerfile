@@ -11,7 +11,8 @@ RUN mkdir -p /etc/postgresql-common/createcluster.d \
         ca-certificates "postgresql-plpython3-${PG_MAJOR}" python3-venv tini \
     && rm -rf /var/lib/apt/lists/*
 
-ENV PATH=/opt/pgkeras/bin:/usr/lib/postgresql/${PG_MAJOR}/bin:$PATH \
+# Our environment comes last, or PL/Python would take its python3 for its own.
+ENV PATH=/usr/lib/postgresql/${PG_MAJOR}/bin:$PATH:/opt/pgkeras/bin \
     PGDATA=/var/lib/postgresql/data/cluster LANG=C.UTF-8
 ARG EXTRAS=s3
 COPY LICENSE README.md pyproject.toml setup.py /source/
@@ -19,7 +20,7 @@ COPY migrations /source/migrations
 COPY plpython /source/plpython
 COPY sql /source/sql
 RUN python3 -m venv /opt/pgkeras \
-    && pip install --no-cache-dir "/source[${EXTRAS}]" \
+    && /opt/pgkeras/bin/pip install --no-cache-dir "/source[${EXTRAS}]" \
     && pgkeras install \
     && install -d -o postgres -g postgres -m 700 /var/lib/postgresql/data
 
