@@ -27,7 +27,7 @@ os.environ.update(
 if not platform.uses_gpu:
     os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
 # Keras and TensorFlow import these if they can, which costs half a second or more.
-unused = ["pandas", "sklearn", "tensorflow" if platform.backend == "jax" else "jax"]
+unused = ["matplotlib", "pandas", "sklearn", "tensorflow" if platform.backend == "jax" else "jax"]
 sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
 
 from pgkeras.engine.worker.serve import serve  # noqa: E402

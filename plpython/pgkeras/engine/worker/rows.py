@@ -16,6 +16,7 @@ from pgkeras.model.store import Dataset, RowStore, Runs, Tier
 from pgkeras.model.windows import Window, rows_per_window
 
 _MOST_MAPPED_ROWS = 2**31 - 1  # the loop numbers them as int32
+_READER = ThreadPoolExecutor(1)  # not a generator's own, whose end could deadlock on the join
 
 _shared: WeakSet[mmap.mmap | RowStore] = WeakSet()
 
@@ -73,11 +74,10 @@ class Rows:
             window = next(windows, None)
             return window and (self._fill(next(buffers), window.runs), window.order)
 
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(load)
-            while loaded := coming.result():
-                coming = reader.submit(load)
-                yield self._placed(loaded[0]), loaded[1]
+        coming = _READER.submit(load)
+        while loaded := coming.result():
+            coming = _READER.submit(load)
+            yield self._placed(loaded[0]), loaded[1]
 
     def _buffer(self, rows: int) -> list[Floats]:
         """Aligned as back ends need it, to use it without a copy."""

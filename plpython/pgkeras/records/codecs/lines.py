@@ -16,7 +16,9 @@ T = TypeVar("T")
 
 CHUNK_BYTES = 1 << 21
 MAX_LINE_BYTES = 256 << 20
-_MOST_THREADS = 4
+_THREADS = min(4, len(os.sched_getaffinity(0)))
+# A generator must not own a pool: the garbage collector may end it where a join never returns.
+_POOL = ThreadPoolExecutor(_THREADS)
 _LEAST_LINES, _MOST_CHUNKS_JOINED = 1000, 4  # since each column of a chunk has a fixed cost
 
 
@@ -60,14 +62,13 @@ def chunks(file: IO[bytes], charset: str, has_quotes: bool = False) -> Iterator[
 
 def side_by_side(parse: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> Iterator[T]:
     """The results in order, from a thread for each core."""
-    threads, running = min(_MOST_THREADS, len(os.sched_getaffinity(0))), deque[Future[T]]()
-    with ThreadPoolExecutor(threads) as pool:
-        for arguments in calls:
-            running.append(pool.submit(parse, *arguments))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
+    running = deque[Future[T]]()
+    for arguments in calls:
+        running.append(_POOL.submit(parse, *arguments))
+        if len(running) > _THREADS:
             yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
 
 
 def _pieces(file: IO[bytes], charset: str) -> Iterator[tuple[bytes, bool]]:
