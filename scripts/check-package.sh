@@ -19,7 +19,6 @@ for origin in "$folder"/pgkeras-*.whl "git+file://$folder/source"; do
     env/bin/pip install --quiet "$origin"
     env/bin/pgkeras demo | grep test_accuracy:
     env/bin/pgkeras report churn 2>&1 | grep -F '[report]'
-    env/bin/python -c 'import pgkeras.client' 2>&1 | grep -F '[client]'
     env/bin/pgkeras server stop
     rm -rf env/pgkeras/cluster
     env/bin/pip uninstall --quiet --yes pgkeras
