@@ -17,19 +17,16 @@ def predict(model: str | None, source: str | None, key: str | None, target: str 
     rows = open_source(source)
     blocks = rows.blocks(predictor.recipe.reading(), _key(rows, key))
 
-    def batches() -> Batches:
-        before = 0
-        for block in blocks:
-            numbers = range(before + 1, (before := before + len(block.raw)) + 1)
-            keys = block.carried[0] if block.carried else list(map(str, numbers))
-            for part, answers in predictor.in_parts(block.raw):
-                classes, *figures = _columns(chosen, answers[:, span])
-                repeated = np.repeat(np.array(keys[part], object), len(classes) // len(answers))
-                packed = [b"" if column is None else column.tobytes() for column in figures]
-                packed.append(np.full(len(classes), version.number, np.int32).tobytes())
-                yield packed, [*repeated, *classes]
-
-    return batches()
+    before = 0
+    for block in blocks:
+        numbers = range(before + 1, (before := before + len(block.raw)) + 1)
+        keys = block.carried[0] if block.carried else list(map(str, numbers))
+        for part, answers in predictor.in_parts(block.raw):
+            classes, *figures = _columns(chosen, answers[:, span])
+            repeated = np.repeat(np.array(keys[part], object), len(classes) // len(answers))
+            packed = [b"" if column is None else column.tobytes() for column in figures]
+            packed.append(np.full(len(classes), version.number, np.int32).tobytes())
+            yield packed, [*repeated, *classes]
 
 
 def _key(source: Source, key: str | None) -> list[str]:

@@ -83,21 +83,18 @@ def table_batches(
     blocks = rows.blocks(predictor.recipe.reading(), [sql for sql, _ in kept])
     size = _MOST_EMBEDDED_VALUES // columns[-1].width + 1 if layer else 2**31
 
-    def batches() -> Batches:
-        with open_machines(rules) as machines:
-            scorer = (
-                Predictor(predictor.recipe, b"", version, machines)
-                if isinstance(machines, Cluster)
-                else predictor
-            )
-            for block in blocks:
-                for start in range(0, len(block.raw), size):
-                    raw, part = block.raw[start : start + size], slice(start, start + size)
-                    values = result_values(results, scorer, raw)
-                    values += [scorer.layer_output(raw, layer)] if layer else []
-                    yield pack_batch(columns, [column[part] for column in block.carried] + values)
-
-    return batches()
+    with open_machines(rules) as machines:
+        scorer = (
+            Predictor(predictor.recipe, b"", version, machines)
+            if isinstance(machines, Cluster)
+            else predictor
+        )
+        for block in blocks:
+            for start in range(0, len(block.raw), size):
+                raw, part = block.raw[start : start + size], slice(start, start + size)
+                values = result_values(results, scorer, raw)
+                values += [scorer.layer_output(raw, layer)] if layer else []
+                yield pack_batch(columns, [column[part] for column in block.carried] + values)
 
 
 def _kept(source: Source, keep: list[Any] | None) -> list[SourceColumn]:

@@ -1,6 +1,5 @@
 """A source of rows for named models: a table, a view or a query, with typed columns."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,10 +15,8 @@ from pgkeras.db.types import SqlType, sql_type
 from pgkeras.errors import PgKerasError, SqlState, excerpt
 from pgkeras.model.pg_array import read_header
 from pgkeras.model.shapes import Shape
+from pgkeras.model.source_text import as_subquery
 from pgkeras.tabular.columns import Reading
-
-_QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|values|table)[\s(*])", re.IGNORECASE)
-_ENDING = re.compile(r";[\s;]*(--[^\n'\"]*\s*)*$")
 
 
 @dataclass(frozen=True)
@@ -121,8 +118,8 @@ class Source:
 
 def open_source(text: str | None, argument: str = "source") -> Source:
     type_of = cache(sql_type)
-    if text and _QUERY.match(text):
-        sql, title = f"(\n{_ENDING.sub('', text)}\n) AS source", f"the query in {argument}"
+    if query := text and as_subquery(text):
+        sql, title = f"{query} AS source", f"the query in {argument}"
         with spi.explained(f"cannot run {title}", "Give one SELECT, or the name of a table."):
             found = spi.result_columns(f"SELECT * FROM {sql}")
         return Source(sql, title, [SourceColumn(n, type_of(t, m), t) for n, t, m in found])

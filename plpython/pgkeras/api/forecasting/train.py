@@ -181,7 +181,7 @@ class _Forecaster:
             batching,
             stopping,
             steps * stopping.epochs,
-            spi.random_seed() if given.seed is None else given.seed % 2**32,
+            self._options.draw_seed(),
             layer_weights={"linear": [ridge_weights(trained, held, plan)]},
         )
 

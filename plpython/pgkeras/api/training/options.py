@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pgkeras.api.arguments import PROMOTIONS, choice, flat_names, in_range, json_object, wanted_task
+from pgkeras.db import spi
 from pgkeras.db.modules import installed_code
 from pgkeras.errors import PgKerasError, excerpt
 from pgkeras.madlib.params import parse_optimizer
@@ -133,6 +134,9 @@ class Options:
         names = flat_names(given.metrics, "metrics") or []
         self.metrics = {name: _function("metric", name, METRICS, custom) for name in names}
         self.class_weight = _class_weight(given.class_weight)
+
+    def draw_seed(self) -> int:
+        return spi.random_seed() if self.given.seed is None else self.given.seed % 2**32
 
     def shown(self) -> dict[str, Any]:
         """What was given, but for what may be private or has a place of its own."""

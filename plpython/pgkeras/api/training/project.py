@@ -45,7 +45,7 @@ class Project(ExitStack):
             None if (text := getattr(given, name)) is None else open_examples(text, name)
             for name in ("validation_source", "test_source")
         )
-        self.seed = spi.random_seed() if given.seed is None else given.seed % 2**32
+        self.seed = options.draw_seed()
 
     def read(self) -> None:
         options, name = self._options, self._name

@@ -7,6 +7,7 @@ import psycopg
 from psycopg import sql
 
 from pgkeras.errors import PgKerasError
+from pgkeras.model.source_text import as_subquery
 
 Rows = list[tuple[Any, ...]]
 
@@ -66,10 +67,9 @@ def _read(connection: psycopg.Connection[Any], model: str, source: str | None) -
         return facts
     facts.importance = on_source("feature_importance")
     if summary["task"] == "regression" and "," not in summary["target"]:
-        is_query = source.split(maxsplit=1)[0].lower() in ("select", "with", "table")
-        rows = sql.SQL(source.rstrip("; \n") if is_query or source[0] == "(" else f"TABLE {source}")
+        rows = sql.SQL(as_subquery(source) or source)
         query = sql.SQL(
-            "SELECT keras.predict_value({}, s), s.{target}::float8 FROM (SELECT * FROM ({}\n) s "
+            "SELECT keras.predict_value({}, s), s.{target}::float8 FROM (SELECT * FROM {} s "
             "WHERE s.{target} IS NOT NULL ORDER BY random() LIMIT {}) s"
         ).format(model, rows, _MOST_RESIDUALS, target=sql.Identifier(summary["target"]))
         facts.residuals = if_it_suits(query)
